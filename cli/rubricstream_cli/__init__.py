@@ -1,0 +1,1 @@
+"""The command line: wires services to a runtime."""

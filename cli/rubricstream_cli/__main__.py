@@ -1,0 +1,3 @@
+from rubricstream_cli.main import main
+
+main(prog_name="rubricstream")

@@ -1,0 +1,52 @@
+"""The `rubricstream` command. A subcommand's module loads only when it runs, so that `--help` is quick."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from rubricstream.errors import RubricstreamError
+
+COMMANDS = {
+    "run": "Write rubrics from audit logs, then grade the logs.",
+    "grade": "Grade audit logs against a folder of rubrics.",
+    "rubrics": "List, compare, approve, roll back, pin, import and export rubrics.",
+    "diagnose": "Find defects in any rubrics with RIFT.",
+    "convert": "Print rows as ingest passes them on.",
+    "refresh": "Draft every cluster now.",
+    "worker": "Run one service on Kafka.",
+    "publish": "Send audit logs to Kafka.",
+    "example": "Make a log of a synthetic support agent.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = import_module(f"rubricstream_cli.commands.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (RubricstreamError, OSError) as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="rubricstream")
+def main() -> None:
+    """Write, prove and run evaluation rubrics from the audit logs of AI agents.
+
+    Each setting is also an environment variable, RUBRICSTREAM_<NAME>.
+    """

@@ -1,0 +1,43 @@
+"""Command-line options made from settings, so that each name, default and help text stands once."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, get_origin
+
+import click
+
+from rubricstream.settings import Settings, load_settings
+
+Callback = Callable[..., None]
+
+
+def with_settings(*names: str) -> Callable[[Callback], Callback]:
+    """Give a command an option for each named setting, and pass it `settings`."""
+
+    def decorate(callback: Callback) -> Callback:
+        @wraps(callback)
+        def with_loaded_settings(**given: Any) -> None:
+            chosen = {name: given.pop(name) for name in names}
+            settings = load_settings(**{name: value for name, value in chosen.items() if value != ()})
+            callback(settings=settings, **given)
+
+        for name in reversed(names):
+            _option(name)(with_loaded_settings)
+        return with_loaded_settings
+
+    return decorate
+
+
+def _option(name: str) -> Callable[[Callback], Callback]:
+    field = Settings.model_fields[name]
+    flag = name.replace("_", "-")
+    if field.annotation is bool:
+        return click.option(
+            f"--{flag}/--no-{flag}" if field.default else f"--{flag}", name, **_FLAG, help=field.description
+        )
+    repeats = get_origin(field.annotation) in {list, tuple}
+    default = "" if field.default is None or repeats else f"  [default: {field.default}]"
+    return click.option(f"--{flag}", name, multiple=repeats, metavar="VALUE", help=f"{field.description}{default}")
+
+
+_FLAG: dict[str, Any] = {"is_flag": True, "default": None}

@@ -1,0 +1,1 @@
+"""Keeps sessions and event-time windows, and says when a cluster needs a draft."""

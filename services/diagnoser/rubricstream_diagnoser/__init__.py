@@ -1,0 +1,1 @@
+"""The gate: diagnoses and backtests drafts, and publishes rubrics."""

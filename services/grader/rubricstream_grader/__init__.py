@@ -1,0 +1,1 @@
+"""Grades rows and finished sessions against the published rubrics."""

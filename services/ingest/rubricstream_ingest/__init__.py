@@ -1,0 +1,1 @@
+"""Reads, validates and redacts audit rows, and packs them into batches."""

@@ -1,0 +1,1 @@
+"""Runs budgeted jobs that improve published rubrics."""

@@ -1,0 +1,1 @@
+"""Writes draft rubrics from a snapshot."""

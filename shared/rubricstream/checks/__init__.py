@@ -1,0 +1,1 @@
+"""Checks: items that code can decide."""

@@ -1,0 +1,82 @@
+"""Chunks: some rows of one session, as they travel between services and lie in the store.
+
+Rows are compressed once, by ingest. The header holds all that the clusterer needs, so it never opens the body.
+"""
+
+from collections.abc import Iterable, Sequence
+from zlib import crc32
+
+import msgspec
+import zstandard
+
+from rubricstream.ids import session_key
+from rubricstream.rows import Row
+
+SHAPES = 61
+"""Rows fall into this many shapes, which bounds a window's profile."""
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(list[Row]).decode
+
+
+class Header(msgspec.Struct, array_like=True, gc=False):
+    """One entry per row in each list. A context row has an empty action."""
+
+    ids: list[str]
+    times: list[float]
+    actions: list[str]
+    shapes: list[int]
+    ends: bool
+
+
+class Chunk(msgspec.Struct, array_like=True, gc=False):
+    key: int
+    agent: str
+    session_id: str
+    header: Header
+    body: bytes
+
+    def without(self, seen: set[str]) -> "Chunk | None":
+        """The chunk less the rows whose ids are in `seen` or repeat, or None if none is left."""
+        ids = self.header.ids
+        if seen.isdisjoint(ids) and len(set(ids)) == len(ids):
+            return self
+        first = {row_id: place for place, row_id in reversed(list(enumerate(ids))) if row_id not in seen}
+        if not first:
+            return None
+        rows, places = unpack(self.body), sorted(first.values())
+        return Packer().chunk([rows[place] for place in places], [self.header.times[place] for place in places])
+
+
+class Packer:
+    """Makes chunks. Use one per thread."""
+
+    def __init__(self) -> None:
+        self._compress = zstandard.ZstdCompressor(level=1).compress
+
+    def chunk(self, rows: Sequence[Row], times: list[float]) -> Chunk:
+        """Pack rows of one session. `times` places each row in a window, also one that has no time of its own."""
+        first = rows[0]
+        header = Header(
+            [row.id for row in rows],
+            times,
+            ["" if row.is_context else row.action for row in rows],
+            [shape_of(row) for row in rows],
+            any(row.session_end for row in rows),
+        )
+        key = session_key(first.agent, first.session_id)
+        return Chunk(key, first.agent, first.session_id, header, self._compress(_encode(rows)))
+
+
+def unpack(body: bytes) -> list[Row]:
+    return _decode(zstandard.decompress(body))
+
+
+def unpack_all(bodies: Iterable[bytes]) -> list[Row]:
+    return [row for body in bodies for row in unpack(body)]
+
+
+def shape_of(row: Row) -> int:
+    """A number for the row's argument names, kind of response and outcome."""
+    names = sorted(row.arguments) if type(row.arguments) is dict else type(row.arguments).__name__
+    return crc32(f"{names}{type(row.response).__name__}{row.success}".encode()) % SHAPES

@@ -1,0 +1,174 @@
+"""What services say to each other, and how it is written on a topic."""
+
+from enum import StrEnum
+from typing import Annotated, Literal, NamedTuple
+
+import msgspec
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+
+from rubricstream.chunks import Chunk
+from rubricstream.errors import InputError
+from rubricstream.rubrics.model import Item, Rubric
+from rubricstream.verdicts import Verdict
+
+
+class Topic(StrEnum):
+    # Users write these,
+    AUDIT = "audit"
+    # and read these.
+    RUBRICS = "rubrics"
+    VERDICTS = "verdicts"
+    REJECTED = "rejected"
+    # The rest are internal. `rows` and `judgings` are partitioned by session, the others by agent.
+    ROWS = "rows"
+    REFRESHES = "refreshes"
+    CLUSTERS = "clusters"
+    DRAFTS = "drafts"
+    JOBS = "jobs"
+    JUDGINGS = "judgings"
+
+
+class RowBatch(msgspec.Struct, array_like=True, gc=False):
+    """Chunks whose keys, modulo the number of partitions, all equal `partition`."""
+
+    v: Literal[1]
+    partition: int
+    received_at: float
+    """When the oldest row reached us."""
+    chunks: list[Chunk]
+
+
+class Rejected(BaseModel, frozen=True):
+    v: Literal[1] = 1
+    place: str
+    reason: str
+    text: str
+    """The input, redacted, and cut if it is long."""
+
+
+class _Internal(BaseModel, frozen=True):
+    v: Literal[1] = 1
+    id: str
+    """Derives from the event's inputs, so that a repeat is recognised."""
+
+
+class Refresh(_Internal, frozen=True):
+    """Asks for a draft of every cluster."""
+
+    type: Literal["refresh"] = "refresh"
+
+
+class ClusterReady(_Internal, frozen=True):
+    type: Literal["cluster-ready"] = "cluster-ready"
+    agent: str
+    action: str | None
+    snapshot: str
+    cause: Literal["first", "doubled", "due", "drift", "asked", "resume"]
+    use_model: bool
+
+
+class Draft(_Internal, frozen=True):
+    type: Literal["draft"] = "draft"
+    rubric: Rubric
+    author: Literal["synthesizer", "repair", "optimizer"]
+    parent: int
+    """The version that was current when the draft was written, or 0."""
+    use_model: bool = False
+    folds: tuple[tuple[Item, ...], ...] = ()
+    """With too few sessions to hold any out: for each fold, the items mined without it."""
+    before_repair: Rubric | None = None
+
+
+class Repair(_Internal, frozen=True):
+    """A diagnosed draft, sent back once."""
+
+    type: Literal["repair"] = "repair"
+    draft: Draft
+
+
+class Command(_Internal, frozen=True):
+    """Something that a person, or the clusterer's timer, asks of the diagnoser."""
+
+    type: Literal["command"] = "command"
+    verb: Literal["approve", "reject", "rollback", "pin", "unpin", "import", "stale", "fresh"]
+    agent: str
+    action: str | None
+    by: str
+    version: int | None = None
+    draft: str | None = None
+    """For approve and reject: the draft that the person saw."""
+    rubric: Rubric | None = None
+
+
+class Job(_Internal, frozen=True):
+    type: Literal["job"] = "job"
+    kind: Literal["loosen"]
+    agent: str
+    action: str | None
+    version: int
+
+
+class Judging(_Internal, frozen=True):
+    """Asks a model to decide the items that checks cannot."""
+
+    type: Literal["judging"] = "judging"
+    verdict: str
+    """The verdict of the checks, as JSON."""
+    why: Literal["random", "doubt"]
+
+
+Internal = Refresh | ClusterReady | Draft | Repair | Command | Job | Judging
+Event = RowBatch | Rejected | Rubric | Verdict | Internal
+
+
+class Message(NamedTuple):
+    """An event, ready for a topic. `partition` overrides the choice by `key`."""
+
+    topic: Topic
+    key: bytes
+    value: bytes
+    partition: int | None = None
+
+
+_json = msgspec.json.Encoder().encode
+_batch = msgspec.msgpack.Decoder(RowBatch).decode
+_internal: TypeAdapter[Internal] = TypeAdapter(Annotated[Internal, Field(discriminator="type")])
+
+
+def encode(event: Event) -> Message:
+    if isinstance(event, Verdict):
+        return Message(Topic.VERDICTS, event.session_id.encode(), _json(event))
+    if isinstance(event, RowBatch):
+        return Message(Topic.ROWS, b"", msgspec.msgpack.encode(event), event.partition)
+    topic, key = _address(event)
+    return Message(topic, key.encode(), event.model_dump_json().encode())
+
+
+def _address(event: Rejected | Rubric | Internal) -> tuple[Topic, str]:
+    match event:
+        case Rejected():
+            return Topic.REJECTED, event.place
+        case Rubric():
+            return Topic.RUBRICS, _json([event.agent, event.action]).decode()
+        case Refresh():
+            return Topic.REFRESHES, ""
+        case ClusterReady():
+            return Topic.CLUSTERS, event.agent
+        case Repair():
+            return Topic.CLUSTERS, event.draft.rubric.agent
+        case Draft():
+            return Topic.DRAFTS, event.rubric.agent
+        case Command():
+            return Topic.DRAFTS, event.agent
+        case Job():
+            return Topic.JOBS, event.agent
+        case Judging():
+            return Topic.JUDGINGS, event.id
+
+
+def decode(topic: Topic, value: bytes) -> RowBatch | Internal:
+    """Read a message of an internal topic."""
+    try:
+        return _batch(value) if topic is Topic.ROWS else _internal.validate_json(value)
+    except (msgspec.DecodeError, ValidationError) as error:
+        raise InputError(f"not an event of the {topic} topic that this version knows") from error

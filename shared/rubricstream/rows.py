@@ -1,0 +1,51 @@
+"""An audit row, after validation."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+OWN_SOURCE = "rubricstream"
+
+
+class Row(msgspec.Struct, array_like=True, gc=False):
+    """One call or reply of an agent, or one turn of its user. Stored by position: add fields only at the end."""
+
+    id: str
+    session_id: str
+    agent: str
+    action: str
+    time: float | None = None
+    role: str | None = None
+    tool: str | None = None
+    arguments: Any = None
+    response: Any = None
+    success: bool | None = None
+    session_end: bool = False
+    extra: dict[str, Any] | None = None
+
+    @property
+    def is_context(self) -> bool:
+        """Whether the row is only background for others: it is never clustered or graded."""
+        return self.role == "user" or (self.extra is not None and self.extra.get("source") == OWN_SOURCE)
+
+    def as_record(self) -> dict[str, Any]:
+        """The row in the public format."""
+        record = {
+            "id": self.id,
+            "created_at": None if self.time is None else iso_time(self.time),
+            "session_id": self.session_id,
+            "agent": self.agent,
+            "role": self.role,
+            "action": self.action,
+            "tool": self.tool,
+            "arguments": self.arguments,
+            "response": self.response,
+            "success": self.success,
+            "session_end": self.session_end or None,
+        }
+        return {name: value for name, value in record.items() if value is not None} | (self.extra or {})
+
+
+def iso_time(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat().replace("+00:00", "Z")

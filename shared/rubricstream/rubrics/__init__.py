@@ -1,0 +1,1 @@
+"""Rubrics: their format, text, files and differences."""

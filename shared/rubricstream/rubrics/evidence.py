@@ -1,0 +1,32 @@
+"""What was measured about an item and about a rubric."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+ESTABLISHED_AFTER = 50
+"""An item that has held over this many sessions is established: it is not loosened unaided."""
+
+
+class Evidence(BaseModel, frozen=True, extra="forbid"):
+    """How an item fared on the rows that it was learned from."""
+
+    sessions: int = 0
+    rows: int = 0
+    failures: int = 0
+
+
+class Backtest(BaseModel, frozen=True, extra="forbid"):
+    """How a rubric fared on sessions that it never saw."""
+
+    method: Literal["held_out", "cross_validated"] = "held_out"
+    sessions: int = 0
+    rows: int = 0
+    flagged: int = 0
+    """Rows that got `fail`, whether they erred or not."""
+    good_rows: int = 0
+    false_alarms: int = 0
+    false_alarm_bound: float = 1.0
+    """The upper end of the 95% interval of the false-alarm rate."""
+    planted: int = 0
+    caught: int = 0

@@ -1,0 +1,1 @@
+"""The runtimes that drive the services: embedded, and Kafka."""

@@ -1,0 +1,93 @@
+"""The one place that orders a commit, for both runtimes."""
+
+import logging
+from collections.abc import Collection, Sequence
+
+from rubricstream.errors import InputError
+from rubricstream.events import Event, Rejected, Topic, decode, encode
+from rubricstream.runtime.service import Effects, Origin, Service
+from rubricstream.store import Store, offsets, outbox
+
+log = logging.getLogger(__name__)
+
+
+class Driver:
+    """Feeds one service, so that each message takes effect once however often it is delivered."""
+
+    def __init__(self, service: Service, store: Store, unsent: Collection[Topic] = ()) -> None:
+        """`unsent` are topics that nobody can read in this runtime."""
+        self.service = service
+        self._store = store
+        self._unsent = unsent
+        self._committed: dict[tuple[Topic, int], offsets.Position] = {}
+
+    def position(self, topic: Topic, partition: int) -> offsets.Position:
+        with self._store.read() as db:
+            return offsets.position(db, self.service.name, topic, partition)
+
+    async def feed(self, topic: Topic, partition: int, messages: Sequence[tuple[int, bytes]], epoch: str = "") -> None:
+        """Handle (offset, value) pairs, and skip those that already took effect.
+
+        `epoch` names this incarnation of the topic: offsets stored under another are void.
+        Raises `TryLater` if nothing was committed and the messages must come again.
+        """
+        stored = self.position(topic, partition)
+        if self._committed.setdefault((topic, partition), stored) != stored:
+            self.service.forget()
+            self._committed[topic, partition] = stored
+        start = stored.offset if stored.epoch == epoch else 0
+        fresh = [(offset, value) for offset, value in messages if offset >= start]
+        if not fresh:
+            return
+        events, unreadable = _decode_all(topic, partition, fresh)
+        reached = offsets.Position(epoch, fresh[-1][0] + 1)
+        try:
+            effects = await self.service.handle(events, Origin(topic, partition, fresh[0][0]))
+        except BaseException:
+            self.service.forget()
+            raise
+        effects.events += unreadable
+        # First, so that a worker which lost the partition is stopped before it locks anything else.
+        effects.writes.insert(0, lambda db: offsets.move(db, self.service.name, topic, partition, stored, reached))
+        self.commit(effects, partition)
+        self._committed[topic, partition] = reached
+
+    async def tick(self, partitions: Collection[int]) -> None:
+        try:
+            effects = await self.service.tick(partitions)
+        except BaseException:
+            self.service.forget()
+            raise
+        self.commit(effects, min(partitions, default=0))
+
+    def commit(self, effects: Effects, partition: int = 0) -> None:
+        """State changes and outgoing events in one transaction, then whatever may follow it."""
+        messages = [message for message in map(encode, effects.events) if message.topic not in self._unsent]
+        if effects.writes or messages:
+            try:
+                with self._store.write() as db:
+                    for write in effects.writes:
+                        write(db)
+                    outbox.append(db, self.lane(partition), messages)
+            except BaseException:
+                self.service.forget()
+                raise
+        for step in effects.after:
+            step()
+
+    def lane(self, partition: int) -> str:
+        """Messages of one lane leave the outbox in order."""
+        return f"{self.service.name}/{partition}"
+
+
+def _decode_all(topic: Topic, partition: int, messages: Sequence[tuple[int, bytes]]) -> tuple[list[Event], list[Event]]:
+    events: list[Event] = []
+    unreadable: list[Event] = []
+    for offset, value in messages:
+        try:
+            events.append(decode(topic, value))
+        except InputError as error:
+            place = f"{topic}[{partition}]@{offset}"
+            log.error("Skipped %s: %s", place, error)
+            unreadable.append(Rejected(place=place, reason=str(error), text=""))
+    return events, unreadable

@@ -1,0 +1,73 @@
+"""What a runtime needs of a service: events in; state changes and events out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple, Protocol
+
+from sqlalchemy import Connection
+
+from rubricstream.events import Event, Rejected, RowBatch, Topic
+
+Clock = Callable[[], float]
+Write = Callable[[Connection], object]
+
+
+@dataclass
+class Effects:
+    """What a batch leads to. `writes` and `events` commit with the source offset, or not at all."""
+
+    writes: list[Write] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    after: list[Callable[[], object]] = field(default_factory=list)
+    """Run once the commit holds: metrics, files. A crash may skip them."""
+
+    def add(self, other: "Effects") -> None:
+        self.writes += other.writes
+        self.events += other.events
+        self.after += other.after
+
+
+class Origin(NamedTuple):
+    """Where a batch starts."""
+
+    topic: Topic
+    partition: int
+    offset: int
+
+
+class Service(ABC):
+    """Reads the store as it likes, but changes it only through the `Effects` that it returns.
+
+    A runtime never runs two calls of one service at once.
+    """
+
+    name: ClassVar[str]
+    topics: ClassVar[tuple[Topic, ...]]
+
+    @abstractmethod
+    async def handle(self, events: Sequence[Event], origin: Origin) -> Effects:
+        """Work on events of one partition. After `TryLater`, the same events come again."""
+
+    async def tick(self, partitions: Collection[int]) -> Effects:
+        """Work that time alone calls for. `partitions` are this replica's, of the first of `topics`."""
+        return Effects()
+
+    def forget(self) -> None:  # noqa: B027 (most services keep nothing)
+        """Drop what is held in memory: the last effects did not commit, or another replica moved an offset."""
+
+
+class Arrival(NamedTuple):
+    """A message as a user sent it."""
+
+    place: str
+    """Unique to the message, and the same when it is read again."""
+    key: bytes | None
+    value: bytes
+    time: float
+
+
+class Intake(Protocol):
+    """Ingest, as a runtime sees it. It keeps no state, so the runtime sends its events and then commits."""
+
+    def __call__(self, arrivals: Sequence[Arrival], partitions: int) -> list[RowBatch | Rejected]: ...

@@ -1,0 +1,27 @@
+"""Every setting. Each is also an environment variable, RUBRICSTREAM_<NAME>."""
+
+from pydantic import ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+
+from rubricstream.errors import SetupError
+from rubricstream.settings.inputs import InputSettings
+from rubricstream.settings.models import ModelSettings
+from rubricstream.settings.pipeline import PipelineSettings
+from rubricstream.settings.workers import WorkerSettings
+
+
+class Settings(BaseSettings, PipelineSettings, InputSettings, ModelSettings, WorkerSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="RUBRICSTREAM_", env_file=".env", env_ignore_empty=True, extra="ignore", hide_input_in_errors=True
+    )
+
+
+def load_settings(**given: object) -> Settings:
+    """Settings from the arguments that are not None, then the environment, then `.env` in the working folder."""
+    try:
+        return Settings(**{name: value for name, value in given.items() if value is not None})  # type: ignore[arg-type]
+    except ValidationError as error:
+        problems = [f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors()]
+        raise SetupError(f"Bad setting {'; '.join(problems)}") from None
+    except SettingsError as error:
+        raise SetupError(f"Bad setting: {error}") from None

@@ -1,0 +1,7 @@
+"""Settings of model calls."""
+
+from pydantic import BaseModel
+
+
+class ModelSettings(BaseModel):
+    pass

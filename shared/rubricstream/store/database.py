@@ -1,0 +1,81 @@
+"""Connections and transactions."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import TYPE_CHECKING
+
+from sqlalchemy import URL, Connection, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DatabaseError, OperationalError
+
+from rubricstream.errors import SetupError, TryLater
+from rubricstream.store.schema import bring_up_to_date
+
+if TYPE_CHECKING:
+    from rubricstream.settings import Settings
+
+SQLITE_FILE = "store.sqlite"
+
+
+class StoreAway(TryLater):
+    """The database cannot be reached now."""
+
+
+class Store:
+    def __init__(self, url: str | URL) -> None:
+        """Open a database, and make or migrate its tables."""
+        self.url = _with_driver(url)
+        self._is_sqlite = self.url.get_backend_name() == "sqlite"
+        self._engine = create_engine(self.url, connect_args={"timeout" if self._is_sqlite else "connect_timeout": 60})
+        if self._is_sqlite:
+            event.listen(self._engine, "connect", _prepare_sqlite)
+        try:
+            with self.write() as db:
+                bring_up_to_date(db)
+        except DatabaseError as error:
+            raise SetupError(f"Cannot open the store at {self.url}: {error.orig}") from None
+
+    @classmethod
+    def open(cls, settings: "Settings") -> "Store":
+        if settings.database:
+            return cls(settings.database.get_secret_value())
+        settings.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        return cls(URL.create("sqlite", database=str(settings.state_dir.resolve() / SQLITE_FILE)))
+
+    def read(self) -> AbstractContextManager[Connection]:
+        return self._connect(writing=False)
+
+    def write(self) -> AbstractContextManager[Connection]:
+        """One transaction. Keep it short, and never await inside: on SQLite it shuts out every other writer."""
+        return self._connect(writing=True)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def _connect(self, *, writing: bool) -> Iterator[Connection]:
+        try:
+            with self._engine.begin() as db:
+                if writing and self._is_sqlite:
+                    # A deferred transaction that reads and then writes fails at once when another wrote first.
+                    db.exec_driver_sql("BEGIN IMMEDIATE")
+                yield db
+        except OperationalError as error:
+            raise StoreAway(f"The store at {self.url} is not available: {error.orig}") from None
+
+
+def _with_driver(address: str | URL) -> URL:
+    try:
+        url = make_url(address)
+    except (ArgumentError, ValueError):
+        raise SetupError("The database setting is no URL. Write postgresql://user:password@host:5432/name") from None
+    if url.drivername == "sqlite":
+        return url
+    if url.get_backend_name() not in {"postgres", "postgresql"}:
+        raise SetupError(f"The store runs on PostgreSQL or SQLite, not on {url.drivername}")
+    return url.set(drivername="postgresql+psycopg")
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
+    connection.isolation_level = None
+    connection.execute("PRAGMA journal_mode=WAL")

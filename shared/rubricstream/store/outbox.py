@@ -1,0 +1,72 @@
+"""Messages that are committed and not yet delivered. In the embedded runtime, this table is the topics."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import msgspec
+from sqlalchemy import Column, Connection, Index, LargeBinary, Table, Text, delete, func, select
+
+from rubricstream.events import Message, Topic
+from rubricstream.store.sql import Serial, in_groups, metadata
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", Serial, primary_key=True),
+    Column("lane", Text, nullable=False),
+    Column("topic", Text, nullable=False),
+    Column("messages", LargeBinary, nullable=False),
+    Index("outbox_by_topic", "topic", "id"),
+    # Ids serve as offsets, so they must not start again when the table empties.
+    sqlite_autoincrement=True,
+)
+
+COMMAND_LANE = "commands/0"
+"""The lane of messages that no service sent."""
+
+_decode = msgspec.msgpack.Decoder(list[Message]).decode
+
+
+class Bundle(NamedTuple):
+    """Messages of one topic and one transaction."""
+
+    id: int
+    messages: list[Message]
+
+
+def append(db: Connection, lane: str, messages: Sequence[Message]) -> None:
+    by_topic = groupby(sorted(messages, key=lambda message: message.topic), lambda message: message.topic)
+    records = [
+        {"lane": lane, "topic": topic, "messages": msgspec.msgpack.encode([*group])} for topic, group in by_topic
+    ]
+    if records:
+        db.execute(outbox.insert(), records)
+
+
+def of_topic(db: Connection, topic: Topic, start: int, limit: int) -> list[Bundle]:
+    query = select(outbox.c.id, outbox.c.messages).where(outbox.c.topic == topic, outbox.c.id >= start)
+    return [Bundle(number, _decode(data)) for number, data in db.execute(query.order_by(outbox.c.id).limit(limit))]
+
+
+def of_lane(db: Connection, lane: str, limit: int) -> list[Bundle]:
+    query = select(outbox.c.id, outbox.c.messages).where(outbox.c.lane == lane)
+    return [Bundle(number, _decode(data)) for number, data in db.execute(query.order_by(outbox.c.id).limit(limit))]
+
+
+def lanes(db: Connection) -> list[str]:
+    return list(db.scalars(select(outbox.c.lane).distinct()))
+
+
+def backlog(db: Connection, topic: Topic) -> int:
+    """Bytes that wait."""
+    return db.scalar(select(func.sum(func.length(outbox.c.messages))).where(outbox.c.topic == topic)) or 0
+
+
+def remove(db: Connection, ids: Sequence[int]) -> None:
+    for group in in_groups(ids):
+        db.execute(delete(outbox).where(outbox.c.id.in_(group)))
+
+
+def remove_before(db: Connection, topic: Topic, offset: int) -> None:
+    db.execute(delete(outbox).where(outbox.c.topic == topic, outbox.c.id < offset))
