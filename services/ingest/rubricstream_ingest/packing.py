@@ -1,0 +1,82 @@
+"""Packs rows into chunks by session, and chunks into batches by partition."""
+
+from collections.abc import Iterable, Iterator
+
+from rubricstream.chunks import Chunk, Packer
+from rubricstream.events import RowBatch
+from rubricstream.intake.values import encode
+from rubricstream.rows import Row
+
+BATCH_BYTES = 900_000
+"""A batch stays under Kafka's default message size, unless it is a single row that compresses to more."""
+
+_BUFFER_BYTES = 8 * 2**20
+# A chunk's header repeats ids and actions, so even rows that do not compress stay within a batch.
+_CHUNK_BYTES = BATCH_BYTES // 3
+_HEADER_BYTES_PER_ROW = 18
+_HEADER_BYTES = 64
+
+
+def pack(rows: Iterable[Row], partitions: int, now: float) -> Iterator[RowBatch]:
+    """Pack a file's rows. An undated row is placed at the time of the dated row before it, or else `now`."""
+    return pack_timed(_with_times(rows, now), partitions, now)
+
+
+def pack_timed(rows: Iterable[tuple[Row, float]], partitions: int, received_at: float) -> Iterator[RowBatch]:
+    packer = Packer()
+    remaining = iter(rows)
+    while chunks := _next_chunks(remaining, packer):
+        batches: dict[int, list[Chunk]] = {}
+        sizes = [0] * partitions
+        for chunk in chunks:
+            partition, size = chunk.key % partitions, _size_of(chunk)
+            if sizes[partition] and sizes[partition] + size > BATCH_BYTES:
+                yield RowBatch(1, partition, received_at, batches.pop(partition))
+                sizes[partition] = 0
+            batches.setdefault(partition, []).append(chunk)
+            sizes[partition] += size
+        for partition, batch in batches.items():
+            yield RowBatch(1, partition, received_at, batch)
+
+
+class _OpenChunk:
+    __slots__ = ("rows", "size", "times")
+
+    def __init__(self) -> None:
+        self.rows: list[Row] = []
+        self.times: list[float] = []
+        self.size = 0
+
+
+def _next_chunks(rows: Iterator[tuple[Row, float]], packer: Packer) -> list[Chunk]:
+    """Read as many rows as the buffer holds."""
+    chunks: list[_OpenChunk] = []
+    latest: dict[tuple[str, str], _OpenChunk] = {}
+    buffered = 0
+    for row, time in rows:
+        size = len(encode(row))
+        chunk = latest.get((row.agent, row.session_id))
+        if chunk is None or chunk.size + size > _CHUNK_BYTES:
+            chunk = latest[row.agent, row.session_id] = _OpenChunk()
+            chunks.append(chunk)
+        chunk.rows.append(row)
+        chunk.times.append(time)
+        chunk.size += size
+        buffered += size
+        if buffered >= _BUFFER_BYTES:
+            break
+    return [packer.chunk(chunk.rows, chunk.times) for chunk in chunks]
+
+
+def _size_of(chunk: Chunk) -> int:
+    """At least the bytes that the chunk takes in a batch."""
+    header = chunk.header
+    names = "".join([chunk.agent, chunk.session_id, *header.ids, *header.actions]).encode()
+    return len(chunk.body) + len(names) + _HEADER_BYTES_PER_ROW * len(header.ids) + _HEADER_BYTES
+
+
+def _with_times(rows: Iterable[Row], time: float) -> Iterator[tuple[Row, float]]:
+    for row in rows:
+        if row.time is not None:
+            time = row.time
+        yield row, time

@@ -1,0 +1,66 @@
+"""Which column of a record holds which field."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from rubricstream.errors import SetupError
+
+ROW_COLUMNS: Mapping[str, Sequence[str]] = {
+    "id": ("row_id", "event_id", "call_id", "tool_call_id", "span_id", "uuid"),
+    "created_at": ("timestamp", "time", "ts", "datetime", "event_time", "start_time", "started_at", "created", "date"),
+    "session_id": ("session", "conversation_id", "thread_id", "trace_id", "run_id"),
+    "agent": ("agent_name", "agent_id"),
+    "action": ("action_name", "action_type", "operation"),
+    "role": (),
+    "tool": ("tool_name", "function_name", "function"),
+    "arguments": ("args", "input", "inputs", "params", "parameters", "tool_input", "tool_args", "request"),
+    "response": ("output", "outputs", "result", "tool_output", "tool_result", "tool_response"),
+    "success": ("ok", "succeeded", "is_success", "successful"),
+    "session_end": (),
+}
+"""Each field's other common names, the likeliest first."""
+
+
+class Layout(NamedTuple):
+    """What the columns of a record mean."""
+
+    columns: dict[str, str]
+    """The column of each field that the record has."""
+    others: tuple[str, ...]
+    renamed: bool
+
+
+class Columns:
+    def __init__(self, known: Mapping[str, Sequence[str]], chosen: Iterable[str] = ()) -> None:
+        """`chosen` are the user's FIELD=COLUMN pairs, which come before every known name."""
+        self._names = {field: [field, *others] for field, others in known.items()}
+        for pair in chosen:
+            field, _, column = pair.partition("=")
+            if field not in known or not column:
+                raise SetupError(f"Bad column {pair!r}. Write FIELD=COLUMN, where FIELD is one of {', '.join(known)}.")
+            self._names[field].insert(0, column)
+        self.layout = lru_cache(maxsize=256)(self._layout)
+
+    def read(self, record: Mapping[str, Any]) -> tuple[Mapping[str, Any], dict[str, Any] | None]:
+        """The record by our names for its fields, and its other columns."""
+        columns, others, renamed = self.layout(tuple(record))
+        fields = {field: record[column] for field, column in columns.items()} if renamed else record
+        return fields, {name: record[name] for name in others} if others else None
+
+    def _layout(self, present: tuple[str, ...]) -> Layout:
+        by_spelling = {fold(str(column)): column for column in present}
+        columns = {}
+        for field, names in self._names.items():
+            for name in names:
+                if (column := name if name in present else by_spelling.get(fold(name))) is not None:
+                    columns[field] = column
+                    break
+        # A column with a field's own name that lost to the user's choice would overwrite the field when written out.
+        others = tuple(column for column in present if column not in columns.values() and column not in self._names)
+        return Layout(columns, others, any(field != column for field, column in columns.items()))
+
+
+def fold(name: str) -> str:
+    """A name without its case and separators."""
+    return "".join(filter(str.isalnum, name.casefold()))

@@ -1,0 +1,79 @@
+"""Reads a field's value in the ways that databases, spreadsheets and loggers write it.
+
+No message here repeats a value, since it has not been redacted yet.
+"""
+
+import re
+from datetime import UTC, datetime
+
+from rubricstream.errors import InputError
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+_FLAGS = dict.fromkeys(("true", "t", "1", "1.0", "yes", "y", "ok", "success"), True) | dict.fromkeys(
+    ("false", "f", "0", "0.0", "no", "n", "error", "failure", "failed"), False
+)
+_BLANKS = frozenset(("", "null", "none", "nan", "nat", "n/a", r"\n"))
+_COMPACT_TIME = re.compile(r"(20\d\d[01]\d[0-3]\d)(\d{6})?")
+_YEAR_FIRST = re.compile(r"(\d{4})[-/](\d\d?)[-/](\d\d?)(?:[ T](\d\d?)(:.*?))?(?: ?(?:UTC|GMT|z))?")
+_YEAR_9999 = 253_370_764_800
+_LARGEST_SECONDS = 1e11
+
+
+def read_name(value: object, field: str, longest: int) -> str | None:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if value is None or value != value:
+        return None
+    if isinstance(value, bool | dict | list | tuple):
+        raise InputError(f"{field} must be text or a number")
+    name = str(value).strip()
+    if len(name) > longest:
+        raise InputError(f"{field} is longer than {longest} characters (max_name_length)")
+    if _CONTROL.search(name):
+        raise InputError(f"{field} holds a control character")
+    return name or None
+
+
+def read_flag(value: object, field: str) -> bool | None:
+    word = str(value).strip().lower()
+    if word in _BLANKS:
+        return None
+    if word not in _FLAGS:
+        raise InputError(f"{field} must be true or false")
+    return _FLAGS[word]
+
+
+def read_time(value: object) -> float | None:
+    """Seconds since 1970. A time without a zone is in UTC."""
+    try:
+        if isinstance(value, str) and value[4:5] == "-":
+            try:
+                return _within_range(_seconds(datetime.fromisoformat(value)))
+            except ValueError:
+                pass
+        text = str(value).strip()
+        return None if text.lower() in _BLANKS else _within_range(_parse_time(text))
+    except (ValueError, OverflowError):
+        raise InputError(
+            "created_at must be a time from 1970 to 9998, as ISO 8601 text or as epoch seconds to nanoseconds"
+        ) from None
+
+
+def _parse_time(text: str) -> float:
+    if found := _COMPACT_TIME.fullmatch(text):
+        return _seconds(datetime.fromisoformat(f"{found[1]}T{found[2] or '00'}"))
+    if found := _YEAR_FIRST.fullmatch(text):
+        year, month, day, hour, rest = found.groups("")
+        return _seconds(datetime.fromisoformat(f"{year}-{month:0>2}-{day:0>2}T{hour:0>2}{rest}"))
+    number = int(text) if text.isdigit() else float(text)
+    return next((number / unit for unit in (1, 10**3, 10**6) if number < _LARGEST_SECONDS * unit), number / 10**9)
+
+
+def _seconds(moment: datetime) -> float:
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def _within_range(seconds: float) -> float:
+    if not 0 <= seconds < _YEAR_9999:
+        raise ValueError(seconds)
+    return seconds
