@@ -1,0 +1,8 @@
+"""RIFT: eight ways in which a rubric fails, found from its text, by a model, and on rows.
+
+The taxonomy is from Qi et al., "RIFT: A RubrIc Failure Mode Taxonomy and Automated Diagnostics", arXiv:2604.01375.
+"""
+
+from rubricstream_diagnoser.rift.drafts import diagnose_rubric, most_cost
+
+__all__ = ["diagnose_rubric", "most_cost"]

@@ -1,0 +1,86 @@
+"""A rubric as RIFT reads it, whether it is one of ours or anyone's text."""
+
+import re
+from dataclasses import dataclass
+
+from rubricstream.errors import InputError
+from rubricstream.rubrics.model import Item, Rubric
+
+MAX_CRITERIA = 1000
+MAX_CHARACTERS = 500_000
+
+_POINTS = r"[-+]?\d{1,4}(?:\.\d{1,3})? ?(?:pts?|points?|marks?)"
+_MARKER = re.compile(rf"(?:[-*•] +|\(?\d{{1,4}}[.)] +|{_POINTS}: *|[\[(]{_POINTS}[\])]:? *)*", re.IGNORECASE)
+_NEXT_WITH_POINTS = re.compile(rf"(?<=[.;]) (?={_POINTS}:)", re.IGNORECASE)
+_PASS_MEANS = re.compile(r"A PASS means (.+?)\.? KILL on ", re.DOTALL)
+_SENTENCE_END = re.compile(r"(?<=[a-z0-9)]{2}[.!?]) +(?=[A-Z])")
+
+
+@dataclass(frozen=True)
+class Criterion:
+    id: str
+    text: str
+    """Without its bullet, number or points."""
+    checked: bool = False
+    """Code decides it, so its wording cannot sway a verdict."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    context: str
+    """The task that the rubric grades."""
+    text: str
+    criteria: tuple[Criterion, ...]
+
+    @classmethod
+    def from_text(cls, context: str, text: str) -> "Subject":
+        if len(text) > MAX_CHARACTERS:
+            raise InputError(f"the rubric has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}")
+        parts = [part for part in map(_without_marker, _split(text)) if part]
+        if not parts:
+            raise InputError("the rubric has no criteria")
+        if len(parts) > MAX_CRITERIA:
+            raise InputError(f"the rubric has {len(parts):,} criteria; the limit is {MAX_CRITERIA:,}")
+        return cls(context, text, tuple(Criterion(str(place), part) for place, part in enumerate(parts, 1)))
+
+    @classmethod
+    def from_rubric(cls, rubric: Rubric) -> "Subject":
+        graded = "one whole session" if rubric.action is None else f'one "{rubric.action}" step'
+        context = f'Decide whether {graded} of the AI agent "{rubric.agent}" went right, from its audit log.'
+        criteria = tuple(Criterion(item.id, item.text, item.check is not None) for item in faults_of(rubric))
+        return cls(context, "\n".join(criterion.text for criterion in criteria), criteria)
+
+
+def faults_of(rubric: Rubric) -> list[Item]:
+    """The items that can fail a row. The others only move `risk`, and are no criteria."""
+    return [item for item in rubric.items if item.enabled and item.kind == "fault"]
+
+
+def _split(text: str) -> list[str]:
+    """A criterion is a line with whatever is indented under it, or else a clause or sentence of a lone paragraph."""
+    text = text.strip("\r\n")
+    if spelled := _PASS_MEANS.match(text):
+        return spelled[1].split("; ")
+    lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")]
+    if len(lines) == 1:
+        line = lines[0].strip()
+        return (_SENTENCE_END if _without_marker(line) == line else _NEXT_WITH_POINTS).split(line)
+    blocks: list[list[str]] = []
+    for line in lines:
+        if blocks and _indent(line) > _indent(blocks[-1][0]) and not _is_heading(blocks[-1][0]):
+            blocks[-1].append(line)
+        else:
+            blocks.append([line])
+    return ["\n".join(block) for block in blocks if not _is_heading(block[0])]
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _is_heading(line: str) -> bool:
+    return line.rstrip().endswith(":") and _without_marker(line) == line.strip()
+
+
+def _without_marker(part: str) -> str:
+    return _MARKER.sub("", part.strip(), count=1).strip()
