@@ -1,7 +1,146 @@
 """Settings of model calls."""
 
-from pydantic import BaseModel
+import math
+from enum import StrEnum
+from typing import Annotated, NamedTuple
+
+from pydantic import BaseModel, BeforeValidator, Field, field_validator
+from pydantic_settings import NoDecode
+
+
+class Role(StrEnum):
+    """What a model is called for."""
+
+    SYNTHESIZER = "synthesizer"
+    DIAGNOSER = "diagnoser"
+    JUDGE = "judge"
+    GENERATOR = "generator"
+    OPTIMIZER = "optimizer"
+
+
+class Price(NamedTuple):
+    """US dollars per million tokens."""
+
+    input: float
+    output: float
+
+
+ANY_MODEL = ""
+DEFAULT_SHARES = {Role.SYNTHESIZER: 0.25, Role.DIAGNOSER: 0.25, Role.JUDGE: 0.1}
+
+MODEL_OPTIONS = (
+    "model",
+    "api_base",
+    "max_spend",
+    "price",
+    "synthesizer_model",
+    "diagnoser_model",
+    "judge_model",
+    "strong_judge_model",
+    "judge_share",
+    "concurrency",
+    "deadline_seconds",
+)
+"""The settings that commands offer as options. The others are environment variables only."""
+
+# An option is repeated; an environment variable holds the same entries with spaces between them.
+_Entries = Annotated[
+    tuple[str, ...], NoDecode, BeforeValidator(lambda given: given.split() if isinstance(given, str) else given)
+]
 
 
 class ModelSettings(BaseModel):
-    pass
+    model: str | None = Field(
+        None, description="Model for every role, as LiteLLM names it. Without one, none is called."
+    )
+    api_base: str | None = Field(
+        None, pattern=r"^https?://\S+$", description="URL of the server for all models, instead of their providers'."
+    )
+    max_spend: float = Field(
+        5.0, ge=0, le=1e9, description="Most US dollars to spend: per run for commands, per UTC day for services."
+    )
+    price: _Entries = Field(
+        (), description="Dollars per million tokens, as IN,OUT or MODEL=IN,OUT. 0,0 for a local model. Repeatable."
+    )
+
+    synthesizer_model: str | None = Field(None, description="Model that writes items.")
+    diagnoser_model: str | None = Field(None, description="Model that looks for defects in rubrics.")
+    judge_model: str | None = Field(None, description="Model that judges the items that no check decides.")
+    strong_judge_model: str | None = Field(None, description="Model that decides what the judge flags.")
+    generator_model: str | None = Field(None, description="Model that acts on the instructions that a job tries.")
+    optimizer_model: str | None = Field(None, description="Model that proposes instructions in a job.")
+    judge_share: float = Field(0.02, ge=0, le=1, description="Share of rows that the judge sees, picked at random.")
+    role_share: _Entries = Field(
+        (),
+        description="Part of the cap that other roles must leave to a role, as ROLE=SHARE. Default: "
+        + " ".join(f"{role}={share}" for role, share in DEFAULT_SHARES.items()),
+    )
+
+    concurrency: int = Field(4, ge=1, description="Most model calls at once, per process.")
+    deadline_seconds: float = Field(
+        240, gt=0, allow_inf_nan=False, description="Longest that a model call may take, retries included."
+    )
+    retries: int = Field(2, ge=0, le=10, description="Further attempts when a provider is busy or fails.")
+    context_tokens: int | None = Field(
+        None, ge=2048, description="The models' context. Default: what LiteLLM knows, or else 8192."
+    )
+    reasoning_tokens: int | None = Field(
+        None, ge=0, description="Room for thinking, on top of a reply. Default: 2000 for models known to reason."
+    )
+
+    def model_for(self, role: Role) -> str | None:
+        own: str | None = getattr(self, f"{role}_model")
+        return own or self.model
+
+    @property
+    def prices(self) -> dict[str, Price]:
+        """Declared prices by model. One that names no model stands under ANY_MODEL."""
+        return _parse_prices(self.price)
+
+    @property
+    def shares(self) -> dict[Role, float]:
+        return _parse_shares(self.role_share)
+
+    @field_validator("price")
+    @classmethod
+    def _prices_parse(cls, entries: tuple[str, ...]) -> tuple[str, ...]:
+        _parse_prices(entries)
+        return entries
+
+    @field_validator("role_share")
+    @classmethod
+    def _shares_parse(cls, entries: tuple[str, ...]) -> tuple[str, ...]:
+        _parse_shares(entries)
+        return entries
+
+
+def _parse_prices(entries: tuple[str, ...]) -> dict[str, Price]:
+    prices = {}
+    for entry in entries:
+        model, _, amounts = entry.rpartition("=")
+        try:
+            per_input, per_output = map(_amount, amounts.split(","))
+        except ValueError:
+            raise ValueError(f"{entry!r} is not IN,OUT or MODEL=IN,OUT, in dollars per million tokens") from None
+        prices[model] = Price(per_input, per_output)
+    return prices
+
+
+def _parse_shares(entries: tuple[str, ...]) -> dict[Role, float]:
+    shares = dict(DEFAULT_SHARES)
+    for entry in entries:
+        role, _, share = entry.partition("=")
+        try:
+            shares[Role(role)] = _amount(share)
+        except ValueError:
+            raise ValueError(f"{entry!r} is not ROLE=SHARE, with a role of {', '.join(Role)}") from None
+    if round(sum(shares.values()), 9) > 1:
+        raise ValueError(f"the shares add up to more than 1: {' '.join(f'{r}={s}' for r, s in shares.items())}")
+    return shares
+
+
+def _amount(text: str) -> float:
+    amount = float(text)
+    if not 0 <= amount < math.inf:
+        raise ValueError(text)
+    return amount

@@ -1,0 +1,96 @@
+"""The spend cap: reserve the worst case, then settle."""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Literal
+from uuid import uuid4
+
+from rubricstream.llm.calls import BudgetSpent
+from rubricstream.rows import iso_time
+from rubricstream.settings.models import Role
+from rubricstream.store import Store, ledger
+from rubricstream.store.sql import lock
+
+_UNITS_PER_DOLLAR = 10**9
+
+
+@dataclass
+class Reservation:
+    cost: float
+    """The worst case, until its holder knows better."""
+
+
+class Budget:
+    def __init__(
+        self,
+        store: Store,
+        cap: float,
+        shares: Mapping[Role, float],
+        per: Literal["run", "day"],
+        clock: Callable[[], float],
+    ) -> None:
+        """A role's share of the cap is kept for it. What no share covers goes to whoever asks first."""
+        self._store = store
+        self._cap = _units(cap)
+        self._kept = {role: int(share * self._cap) for role, share in shares.items()}
+        self._run = f"run {uuid4().hex}" if per == "run" else None
+        self._clock = clock
+        self._in_flight = 0
+        self._settled = asyncio.Event()
+
+    def spent(self) -> float:
+        with self._store.read() as db:
+            return sum(ledger.by_role(db, self._period()).values()) / _UNITS_PER_DOLLAR
+
+    @asynccontextmanager
+    async def reserve(self, role: Role, worst_case: float) -> AsyncIterator[Reservation]:
+        """Book the worst case now, and on leaving, however that happens, correct it to the reservation's `cost`."""
+        amount = _units(worst_case)
+        period = await self._book(role, amount)
+        self._in_flight += amount
+        reservation = Reservation(worst_case)
+        try:
+            yield reservation
+        finally:
+            self._in_flight -= amount
+            self._settled.set()
+            if correction := _units(reservation.cost) - amount:
+                with self._store.write() as db:
+                    ledger.book(db, period, role, correction, self._clock())
+
+    async def _book(self, role: Role, amount: int) -> str:
+        while True:
+            period = self._period()
+            if amount == 0:
+                return period
+            with self._store.write() as db:
+                lock(db, "ledger")
+                spent = ledger.by_role(db, period)
+                kept = sum(max(0, own - spent.get(other, 0)) for other, own in self._kept.items() if other != role)
+                free = self._cap - sum(spent.values()) - kept
+                if amount <= free:
+                    ledger.book(db, period, role, amount, self._clock())
+                    return period
+            if amount > free + self._in_flight:
+                raise BudgetSpent(self._refusal(role, amount, max(0, free)))
+            # Calls cost far less than their worst case, so those under way will probably make room.
+            self._settled.clear()
+            await self._settled.wait()
+
+    def _period(self) -> str:
+        return self._run or iso_time(self._clock())[:10]
+
+    def _refusal(self, role: Role, amount: int, free: int) -> str:
+        cap, need, left = (f"${units / _UNITS_PER_DOLLAR:.4g}" for units in (self._cap, amount, free))
+        period, remedy = ("this run's", "") if self._run else ("today's", ", or wait for midnight UTC")
+        return (
+            f"The {role} has {left} left of {period} budget of {cap}, and a call may cost {need}. "
+            f"Raise --max-spend{remedy}."
+        )
+
+
+def _units(dollars: float) -> int:
+    return math.ceil(round(dollars * _UNITS_PER_DOLLAR, 3))

@@ -1,0 +1,221 @@
+"""The order of a model call: cache, turn, reservation, attempt, settlement, validation."""
+
+import asyncio
+import math
+import random
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+from weakref import WeakValueDictionary
+
+from dotenv import load_dotenv
+from pydantic import BaseModel
+
+from rubricstream.errors import SetupError, TryLater
+from rubricstream.ids import digest
+from rubricstream.llm.breaker import Breaker
+from rubricstream.llm.budget import Budget
+from rubricstream.llm.calls import TRIES, BadReply, BudgetSpent, CallFailed, Reply, Request
+from rubricstream.llm.catalog import Model, look_up
+from rubricstream.llm.failures import Failure, Kind, explain
+from rubricstream.llm.library import litellm
+from rubricstream.llm.wire import Answer, Call, require_key
+from rubricstream.metrics import models as metrics
+from rubricstream.settings.models import ModelSettings, Role
+from rubricstream.store import Store, replies
+
+Schema = TypeVar("Schema", bound=BaseModel)
+
+_BYTES_PER_TOKEN = 2
+"""Low for prose, and about right for JSON full of ids and numbers."""
+_FIRST_BACKOFF = 0.5
+
+
+@dataclass
+class _Progress:
+    """One call's state over its attempts."""
+
+    deadline: float
+    retries_left: int
+    cost: float = 0.0
+
+
+class Gateway:
+    """Make one per process, and use it from one event loop. Making it loads and writes nothing."""
+
+    def __init__(
+        self,
+        settings: ModelSettings,
+        store: Store,
+        *,
+        per: Literal["run", "day"],
+        clock: Callable[[], float] = time.time,
+        roles: Iterable[Role] = tuple(Role),
+    ) -> None:
+        """`roles` are those that draw on this budget. No share is kept for the others."""
+        self.settings = settings
+        self._store = store
+        self._clock = clock
+        # A day's budget is shared with other processes, which may name models that this one does not.
+        self._roles = [role for role in roles if per == "day" or settings.model_for(role)]
+        shares = {role: share for role, share in settings.shares.items() if role in self._roles}
+        self._budget = Budget(store, settings.max_spend, shares, per, clock)
+        self._turns = asyncio.Semaphore(settings.concurrency)
+        self._models: dict[str, Model] = {}
+        self._breakers: defaultdict[str, Breaker] = defaultdict(lambda: Breaker(clock))
+        self._asking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        metrics.BUDGET.set(settings.max_spend)
+        metrics.BUDGET_LEFT.set_function(self._left)
+
+    def model_for(self, role: Role) -> str | None:
+        return self.settings.model_for(role)
+
+    def check(self, *others: str) -> None:
+        """Raise SetupError unless the roles' models, and any others, have a provider, a price and a key. Calls none."""
+        strong_judge = self.settings.strong_judge_model if Role.JUDGE in self._roles else None
+        for name in filter(None, [*map(self.model_for, self._roles), strong_judge, *others]):
+            require_key(self._look_up(name), self.settings)
+
+    def room(self, role: Role, max_tokens: int, model: str | None = None) -> int:
+        """About how many bytes of prompt fit in the model's context beside the reply."""
+        found = self._model(role, model)
+        return max(0, found.context_tokens - found.reply_limit(max_tokens)) * _BYTES_PER_TOKEN
+
+    def worst_case(self, request: Request, schema: type[BaseModel] | None = None) -> float:
+        """US dollars reserved for one attempt. A call pays for at most TRIES replies."""
+        return Call(request, schema, self._model(request.role, request.model)).worst_case()
+
+    def spent(self) -> float:
+        """US dollars booked in this period by all processes, calls under way included."""
+        return self._budget.spent()
+
+    async def ask(self, request: Request, schema: type[Schema]) -> Reply[Schema]:
+        """A reply that fits the schema. Raises ModelUnavailable, BadReply or SetupError."""
+        return await self._reply(request, schema)
+
+    async def say(self, request: Request) -> Reply[str]:
+        """A reply in free text, neither empty nor cut off. Raises as `ask` does."""
+        return await self._reply(request, None)
+
+    async def _reply(self, request: Request, schema: type[BaseModel] | None) -> Reply[Any]:
+        if not self._models:
+            # The import would stall the loop, and with it a worker's heartbeats, for seconds.
+            await asyncio.to_thread(litellm)
+        model = self._model(request.role, request.model)
+        call = Call(request, schema, model)
+        content = (request.system, request.user, call.schema_text, request.max_tokens, request.temperature)
+        key = digest(model.name, self.settings.api_base, content, request.variant)
+        # Equal requests take turns, so that the second finds the first one's reply.
+        async with asyncio.Lock() if request.fresh else self._asking.setdefault(key, asyncio.Lock()):
+            if not request.fresh and (cached := self._from_cache(call, key)):
+                return cached
+            require_key(model, self.settings)
+            async with self._turns:
+                deadline = asyncio.get_running_loop().time() + self.settings.deadline_seconds
+                progress = _Progress(deadline, self.settings.retries)
+                try:
+                    text = await self._valid_text(call, progress)
+                except CallFailed as error:
+                    error.cost = progress.cost
+                    raise
+            with self._store.write() as db:
+                replies.keep(db, key, text, self._clock())
+        return Reply(call.read(text), progress.cost, model.name, cached=False)
+
+    def _from_cache(self, call: Call, key: str) -> Reply[Any] | None:
+        with self._store.read() as db:
+            text = replies.find(db, key)
+        try:
+            value = call.read(text or "")
+        except ValueError:
+            return None
+        metrics.CACHE_HITS.labels(*call.labels).inc()
+        return Reply(value, 0.0, call.model.name, cached=True)
+
+    async def _valid_text(self, call: Call, progress: _Progress) -> str:
+        for tried in range(TRIES):
+            answer = await self._answer(call, progress, again=tried > 0)
+            problem = "it was cut off; if the model thinks first, raise RUBRICSTREAM_REASONING_TOKENS"
+            if not answer.cut_off:
+                try:
+                    call.read(answer.text)
+                    return answer.text
+                except ValueError as error:
+                    problem = str(error)
+            metrics.ERRORS.labels(*call.labels, "bad_reply").inc()
+        raise BadReply(f"The reply of {call.model.name} could not be used: {problem}")
+
+    async def _answer(self, call: Call, progress: _Progress, *, again: bool) -> Answer:
+        """Try until the provider answers, or retries or time run out."""
+        name, breaker = call.model.name, self._breakers[call.model.name]
+        answers_before = breaker.answers
+        while True:
+            if refusal := breaker.refusal():
+                metrics.REFUSALS.labels(*call.labels, "paused").inc()
+                raise refusal
+            try:
+                async with asyncio.timeout_at(progress.deadline):
+                    outcome = await self._attempt(call, progress, again=again)
+            except BudgetSpent:
+                metrics.REFUSALS.labels(*call.labels, "budget").inc()
+                raise
+            except TimeoutError:
+                waited = f"no answer within {self.settings.deadline_seconds:g} s (--deadline-seconds)"
+                outcome = Failure(Kind.DEADLINE, waited, None)
+            if isinstance(outcome, Answer):
+                breaker.answered()
+                return outcome
+            metrics.ERRORS.labels(*call.labels, outcome.kind).inc()
+            backoff = _FIRST_BACKOFF * 2 ** (self.settings.retries - progress.retries_left) * random.uniform(1, 1.5)
+            pause = backoff if outcome.retry_after is None else outcome.retry_after
+            in_time = asyncio.get_running_loop().time() + pause < progress.deadline
+            if not (outcome.may_pass and progress.retries_left and in_time):
+                error = outcome.as_error(name)
+                # While other calls get answers, the provider is not down: this call was slow or unlucky.
+                if not isinstance(error, BadReply) and (outcome.retry_after or breaker.answers == answers_before):
+                    breaker.trip(error, outcome.retry_after)
+                raise error
+            progress.retries_left -= 1
+            await asyncio.sleep(pause)
+
+    async def _attempt(self, call: Call, progress: _Progress, *, again: bool) -> Answer | Failure:
+        async with self._budget.reserve(call.request.role, call.worst_case()) as reservation:
+            metrics.CALLS.labels(*call.labels).inc()
+            try:
+                with metrics.LATENCY.labels(*call.labels).time():
+                    answer = await call.send(self.settings, again=again)
+                if answer.usage:
+                    reservation.cost = call.model.cost(answer.usage)
+                    metrics.TOKENS.labels(*call.labels, "input").inc(answer.usage.prompt_tokens)
+                    metrics.TOKENS.labels(*call.labels, "output").inc(answer.usage.completion_tokens)
+                return answer
+            except Exception as error:
+                # Returned, not raised: the error may hold a key, and must not ride along in a traceback.
+                failure = explain(error, self._clock())
+                if not failure.may_be_billed:
+                    reservation.cost = 0.0
+                return failure
+            finally:
+                progress.cost += reservation.cost
+                metrics.SPEND.labels(*call.labels).inc(reservation.cost)
+
+    def _model(self, role: Role, name: str | None) -> Model:
+        name = name or self.model_for(role)
+        if name is None:
+            raise SetupError(f"No model is named for the {role}. Give --model or --{role}-model.")
+        return self._look_up(name)
+
+    def _look_up(self, name: str) -> Model:
+        if name not in self._models:
+            load_dotenv(Path(".env"))
+            self._models[name] = look_up(name, self.settings)
+        return self._models[name]
+
+    def _left(self) -> float:
+        try:
+            return max(0.0, self.settings.max_spend - self.spent())
+        except TryLater:
+            return math.nan

@@ -1,0 +1,110 @@
+"""One attempt: what goes to LiteLLM, and what is read from its answer."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
+
+from rubricstream.errors import SetupError
+from rubricstream.llm.calls import Request
+from rubricstream.llm.catalog import Model
+from rubricstream.llm.library import litellm
+from rubricstream.settings.models import ModelSettings
+
+_AGAIN = "\n\nYour last reply could not be used. Reply in exactly the form asked for, complete and short."
+_FRAMING_TOKENS = 1000
+"""Chat templates, and the instructions that providers add for structured output."""
+_WRAPPING = re.compile(r"\s*(?:<think>.*?</think>)?\s*(?:```(?:json)?(.*)```\s*|(.*))", re.DOTALL)
+
+
+class Answer(NamedTuple):
+    text: str
+    cut_off: bool
+    usage: Any
+    """None if the provider did not report all of it."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """A request, bound to its model."""
+
+    request: Request
+    schema: type[BaseModel] | None
+    model: Model
+
+    @property
+    def labels(self) -> tuple[str, str]:
+        return self.request.role, self.model.name
+
+    @property
+    def schema_text(self) -> str:
+        return json.dumps(self.schema.model_json_schema(), separators=(",", ":")) if self.schema else ""
+
+    def worst_case(self) -> float:
+        """No tokenizer makes more than a token of a byte."""
+        size = len((self.request.system + self.request.user + self.schema_text + _AGAIN).encode())
+        return self.model.most_cost(size + _FRAMING_TOKENS, self.model.reply_limit(self.request.max_tokens))
+
+    async def send(self, settings: ModelSettings, *, again: bool) -> Answer:
+        system = self.request.system
+        if self.schema and not self.model.takes_schema:
+            system += f"\n\nReply with JSON that fits this schema, and nothing else: {self.schema_text}"
+        messages = [("system", system), ("user", self.request.user + _AGAIN * again)]
+        response = await litellm().acompletion(
+            model=self.model.name,
+            messages=[{"role": role, "content": text} for role, text in messages if text],
+            max_tokens=self.model.reply_limit(self.request.max_tokens),
+            temperature=self.request.temperature,
+            response_format=self.schema if self.model.takes_schema else None,
+            api_base=settings.api_base,
+            # The client libraries insist on a key, though a server of one's own may want none.
+            api_key="no-key" if _has_own_server(self.model, settings) and _missing_keys(self.model) else None,
+            timeout=settings.deadline_seconds + 1,
+            num_retries=0,
+            max_retries=0,
+            drop_params=True,
+        )
+        usage = getattr(response, "usage", None)
+        choice = response.choices[0] if response.choices else None
+        text = (choice and choice.message.content) or ""
+        reported = usage and usage.prompt_tokens > 0 and usage.completion_tokens >= (1 if text else 0)
+        cut_off = choice is not None and choice.finish_reason == "length"
+        return Answer(text.encode(errors="replace").decode(), cut_off, usage if reported else None)
+
+    def read(self, text: str) -> Any:
+        """The value in a reply. Raises ValueError with a reason that quotes none of it."""
+        if not text.strip():
+            raise ValueError("it is empty")
+        if self.schema is None:
+            return text
+        unwrapped = _WRAPPING.fullmatch(text)
+        body = unwrapped[1] or unwrapped[2] or "" if unwrapped else text
+        try:
+            from_json(body, allow_inf_nan=False)
+            return self.schema.model_validate_json(body)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise ValueError(f"{'.'.join(map(str, problem['loc']))[:80]!r}: {problem['msg'][:120]}") from None
+        except ValueError:
+            raise ValueError("it is not valid JSON") from None
+
+
+def require_key(model: Model, settings: ModelSettings) -> None:
+    if not _has_own_server(model, settings) and (missing := _missing_keys(model)):
+        raise SetupError(f"The model {model.name!r} needs a key. Set {' or '.join(missing)}, or put it in .env.")
+
+
+def _has_own_server(model: Model, settings: ModelSettings) -> bool:
+    names = (f"{model.provider.upper()}_{ending}" for ending in ("API_BASE", "BASE_URL"))
+    return bool(settings.api_base) or any(os.environ.get(name) for name in names)
+
+
+def _missing_keys(model: Model) -> list[str]:
+    """Empty for providers that have other ways to log in, such as a cloud's roles."""
+    found = litellm().validate_environment(model.name)
+    missing: list[str] = [] if found["keys_in_environment"] else found["missing_keys"]
+    return missing if all(name.endswith("_API_KEY") for name in missing) else []
