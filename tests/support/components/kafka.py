@@ -92,6 +92,11 @@ class Topics:
         async with self._admin() as admin:
             return [name for name in await admin.list_topics() if name.startswith(self.prefix)]
 
+    async def partitions(self, topic):
+        """0 if there is no such topic."""
+        async with self._admin() as admin:
+            return len((await admin.describe_topics([self.prefix + topic]))[0]["partitions"])
+
     async def delete(self, *topics):
         """Delete the named topics, or all."""
         names = [self.prefix + topic for topic in topics] or await self.names()

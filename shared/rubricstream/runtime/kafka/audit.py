@@ -1,0 +1,147 @@
+"""Hosts ingest: read `audit` in batches, send what comes of them, then commit. Later services drop repeats."""
+
+import asyncio
+import logging
+from collections.abc import Collection, Iterable, Sequence
+
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
+from aiokafka.errors import CommitFailedError, IllegalStateError
+from aiokafka.structs import OffsetAndMetadata
+
+from rubricstream.events import Message, Rejected, RowBatch, Topic, encode
+from rubricstream.metrics.workers import BATCH_SECONDS, EXPIRED, MESSAGES
+from rubricstream.runtime.kafka import poison
+from rubricstream.runtime.kafka.cluster import Cluster, Partition
+from rubricstream.runtime.kafka.connection import group_name, group_options
+from rubricstream.runtime.kafka.health import Health
+from rubricstream.runtime.kafka.sender import Sender
+from rubricstream.runtime.service import Arrival, Intake
+
+log = logging.getLogger(__name__)
+
+GATHER_MS = 100
+GATHER_BYTES = 2**20
+"""The broker holds a fetch until it has this much or that long has passed. Larger batches cost less a row."""
+BATCH_BYTES = 16 * 2**20
+FIRST_PLACE = "rubricstream-first-place"
+"""The header of a replayed message. Its rows get the ids that they had the first time."""
+
+
+class AuditHost(ConsumerRebalanceListener):  # type: ignore[misc]
+    name = "ingest"
+
+    def __init__(self, intake: Intake, cluster: Cluster, sender: Sender, health: Health) -> None:
+        self._intake, self._cluster, self._sender, self._health = intake, cluster, sender, health
+        self._epoch = cluster.layouts[Topic.AUDIT].epoch
+        self._in_hand = asyncio.Lock()
+        self._finishing = False
+        self._consumer = AIOKafkaConsumer(
+            **group_options(cluster.settings, self.name),
+            isolation_level="read_committed",
+            fetch_max_wait_ms=GATHER_MS,
+            fetch_min_bytes=GATHER_BYTES,
+            fetch_max_bytes=BATCH_BYTES,
+        )
+        health.waits("ingest group", "partitions are being assigned", logging.INFO)
+
+    async def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
+        self._health.waits("ingest group", "partitions are being assigned", logging.INFO)
+        async with self._in_hand:
+            pass
+
+    async def on_partitions_assigned(self, assigned: Collection[TopicPartition]) -> None:
+        self._consumer.pause(*assigned)
+        for theirs, offset in (await self._health.insist("ingest group", lambda: self._starts(assigned))).items():
+            self._consumer.seek(theirs, offset)
+        self._consumer.resume(*assigned)
+
+    def finish(self) -> None:
+        """Make `run` return after the batch in hand."""
+        self._finishing = True
+
+    async def positions(self) -> dict[Partition, int]:
+        ours = self._consumer.assignment() - self._consumer.paused() if self._consumer.assignment() else ()
+        try:
+            return {self._cluster.ours(theirs): await self._consumer.position(theirs) for theirs in ours}
+        except IllegalStateError:  # A rebalance came between.
+            return {}
+
+    def holds(self, partition: Partition) -> bool:
+        return self._in_hand.locked()
+
+    async def run(self) -> None:
+        self._consumer.subscribe([self._cluster.name(Topic.AUDIT)], listener=self)
+        try:
+            await self._consumer.start()
+            while not self._finishing:
+                if fetched := await self._consumer.getmany(timeout_ms=500):
+                    async with self._in_hand:
+                        with BATCH_SECONDS.labels(self.name).time():
+                            await self._pass_on(fetched)
+        finally:
+            await self._consumer.stop()
+
+    async def _pass_on(self, fetched: dict[TopicPartition, list[ConsumerRecord]]) -> None:
+        # Missing ids derive from the epoch, so it has to be the one that these messages came from.
+        await self._health.insist(self.name, lambda: self._cluster.confirm(Topic.AUDIT, Topic.ROWS))
+        with self._health.working(self.name, self._cluster.settings.stuck_seconds):
+            messages = await asyncio.to_thread(self._convert, fetched.values())
+        await self._health.insist(self.name, lambda: self._sender.send(messages))
+        reached = {theirs: OffsetAndMetadata(each[-1].offset + 1, self._epoch) for theirs, each in fetched.items()}
+        try:
+            await self._consumer.commit(reached)
+        except (CommitFailedError, IllegalStateError):
+            log.info("ingest lost its partitions during a batch, so their new owner reads it again")
+        else:
+            MESSAGES.labels(self.name, Topic.AUDIT).inc(sum(map(len, fetched.values())))
+
+    def _convert(self, fetched: Iterable[list[ConsumerRecord]]) -> list[Message]:
+        arrivals = []
+        for records in fetched:
+            start = f"{self._epoch}/{Partition(Topic.AUDIT, records[0].partition)}@"
+            arrivals += [
+                Arrival(
+                    (record.headers and _first_place(record)) or f"{start}{record.offset}",
+                    record.key,
+                    record.value or b"",
+                    record.timestamp / 1000,
+                )
+                for record in records
+            ]
+        return [*map(encode, self._take(arrivals))]
+
+    def _take(self, arrivals: Sequence[Arrival]) -> list[RowBatch | Rejected]:
+        """Ingest rejects bad rows itself. Should it fail on a message instead, halving finds which."""
+        try:
+            return self._intake(arrivals, self._cluster.layouts[Topic.ROWS].partitions)
+        except Exception as error:
+            if not poison.is_poison(error):
+                raise
+            if len(arrivals) == 1:
+                # No traceback: the error may quote a row that is not yet redacted.
+                log.error("ingest set aside %s after %s", arrivals[0].place, type(error).__name__)
+                return [poison.rejection(self.name, arrivals[0].place, error)]
+        half = len(arrivals) // 2
+        return self._take(arrivals[:half]) + self._take(arrivals[half:])
+
+    async def _starts(self, assigned: Collection[TopicPartition]) -> dict[TopicPartition, int]:
+        committed = await self._cluster.committed(group_name(self._cluster.settings, self.name))
+        ours = [*map(self._cluster.ours, assigned)]
+        firsts, ends = await self._cluster.starts(ours), await self._cluster.ends(ours)
+        starts = {}
+        for theirs, partition in zip(assigned, ours, strict=True):
+            offset, epoch = committed.get(theirs, (-1, ""))
+            # An offset that an operator set has no epoch, and holds.
+            if epoch not in {self._epoch, "", None} or not 0 <= offset <= ends[partition]:
+                offset = firsts[partition]
+            elif (expired := firsts[partition] - offset) > 0:
+                log.error("%d messages of %s expired before ingest read them", expired, partition)
+                EXPIRED.labels(self.name).inc(expired)
+            starts[theirs] = max(offset, firsts[partition])
+        return starts
+
+
+def _first_place(record: ConsumerRecord) -> str | None:
+    return next(
+        (value[:200].decode(errors="replace") for name, value in record.headers if name == FIRST_PLACE and value), None
+    )

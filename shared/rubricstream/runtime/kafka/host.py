@@ -1,0 +1,194 @@
+"""Feeds one service from an inbox, and ticks it."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Callable, Collection, Coroutine, Sequence
+from typing import Any, TypeVar
+
+from rubricstream.errors import SetupError, TryLater
+from rubricstream.metrics.workers import BATCH_SECONDS, EXPIRED, MESSAGES
+from rubricstream.runtime.commit import Driver
+from rubricstream.runtime.kafka import poison
+from rubricstream.runtime.kafka.cluster import Cluster, Partition
+from rubricstream.runtime.kafka.connection import BrokerAway, Reconnect
+from rubricstream.runtime.kafka.health import Health
+from rubricstream.runtime.kafka.inbox import Delivery, Inbox
+from rubricstream.runtime.service import Effects, Every, Service
+from rubricstream.store import Store, offsets
+from rubricstream.store.database import StoreAway
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+STREAM_BATCH = 200
+MODEL_BATCH = 8
+"""Enough for model calls to overlap, and few enough to repeat after a crash."""
+MODEL_PATIENCE = 12
+
+
+class ServiceThread:
+    """A service with a thread and an event loop of its own, for the life of the process.
+
+    Services compute and wait for the store without yielding. On the worker's loop that would stop the heartbeats
+    that keep it in its group.
+    """
+
+    def __init__(self, service: Service) -> None:
+        self.service = service
+        self._loop = asyncio.new_event_loop()
+        self._turn = asyncio.Lock()
+        threading.Thread(target=self._loop.run_forever, name=service.name, daemon=True).start()
+
+    async def call(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        async def in_turn() -> T:
+            async with self._turn:
+                return await work()
+
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(in_turn(), self._loop))
+
+
+class _WakingDriver(Driver):
+    def __init__(self, service: Service, store: Store, wake: Callable[[], object]) -> None:
+        super().__init__(service, store)
+        self._wake = wake
+
+    def commit(self, effects: Effects, partition: int = 0) -> None:
+        if effects.events:
+            effects.after.insert(0, self._wake)
+        super().commit(effects, partition)
+
+
+class Host:
+    """A reader calls `assign` and `revoke` as its group rebalances, and fills `inbox` in between."""
+
+    def __init__(
+        self,
+        thread: ServiceThread,
+        store: Store,
+        cluster: Cluster,
+        health: Health,
+        wake_relay: Callable[[], object],
+        *,
+        is_stream: bool,
+    ) -> None:
+        self.name, self.topics = thread.service.name, thread.service.topics
+        self.inbox = Inbox()
+        self.reached: dict[Partition, int] = {}
+        """The next offset to commit, in each partition that is ours."""
+        self._thread, self._store, self._cluster, self._health = thread, store, cluster, health
+        loop = asyncio.get_running_loop()
+        self._driver = _WakingDriver(thread.service, store, lambda: loop.call_soon_threadsafe(wake_relay))
+        self._batch = STREAM_BATCH if is_stream else MODEL_BATCH
+        self._patience = cluster.settings.stuck_seconds * (1 if is_stream else MODEL_PATIENCE)
+        self._finishing = self._is_member = False
+        self._must_forget = True
+        self.revoke()
+
+    async def assign(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        """Where to start reading. The store decides that, not the offsets that the group committed."""
+        starts = await self._health.insist(f"{self.name} group", lambda: self._starts(partitions))
+        self.inbox.clear()
+        self.reached = dict(starts)
+        self._is_member = self._must_forget = True
+        log.info("%s has %s", self.name, ", ".join(f"{key}@{starts[key]}" for key in sorted(starts)) or "no partition")
+        return starts
+
+    def revoke(self) -> None:
+        self.inbox.clear()
+        self.reached = {}
+        self._is_member = False
+        self._health.waits(f"{self.name} group", "partitions are being assigned", logging.INFO)
+
+    def finish(self) -> None:
+        """Make `run` return after the batch in hand."""
+        self._finishing = True
+        self.inbox.wake()
+
+    async def positions(self) -> dict[Partition, int]:
+        return dict(self.reached)
+
+    def holds(self, partition: Partition) -> bool:
+        return self.inbox.holds(partition)
+
+    async def run(self) -> None:
+        ticks = Every(self._cluster.settings.tick_seconds)
+        while not self._finishing:
+            if self._is_member and ticks.is_due(time.monotonic()):
+                await self._tick()
+            if batch := self.inbox.next_batch(self._batch):
+                await self._feed(*batch)
+            elif not self._finishing:
+                await self.inbox.wait_for_messages(min(1, ticks.seconds))
+
+    async def _tick(self) -> None:
+        ours = [partition.number for partition in self.reached if partition.topic == self.topics[0]]
+        try:
+            await self._call(lambda: self._driver.tick(ours))
+        except TryLater as reason:
+            log.info("%s put off its timers: %s", self.name, reason)
+        except SetupError:
+            raise
+        except Exception:
+            log.exception("%s failed on its timers", self.name)
+
+    async def _feed(self, partition: Partition, batch: Sequence[Delivery]) -> None:
+        reached, part = self.reached, self.name
+        if partition not in reached:
+            self.inbox.done(partition, batch)
+            return
+        if batch[0].offset > reached[partition]:
+            raise Reconnect(f"{self.name} wants {partition}@{reached[partition]} and got {batch[0].offset}")
+        messages = [(delivery.offset, delivery.value) for delivery in batch]
+        epoch = self._cluster.layouts[partition.topic].epoch
+        try:
+            # Now that the messages are in hand, this proves which topic they came from.
+            await self._cluster.confirm(partition.topic)
+            with BATCH_SECONDS.labels(self.name).time():
+                await self._call(lambda: poison.feed(self._driver, partition, messages, epoch))
+        except Exception as error:
+            if not poison.is_passing(error):
+                raise
+            self.inbox.pause(partition)
+            if isinstance(error, TryLater) and not isinstance(error, StoreAway | BrokerAway):
+                log.info("%s put off %s: %s", self.name, partition, error)
+            else:
+                self._health.waits(part, str(error))
+            return
+        self._health.goes_on(part)
+        reached[partition] = max(reached[partition], batch[-1].offset + 1)
+        MESSAGES.labels(self.name, partition.topic).inc(len(batch))
+        self.inbox.done(partition, batch)
+
+    async def _call(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        must_forget, self._must_forget = self._must_forget, False
+
+        async def afresh() -> None:
+            if must_forget:
+                self._thread.service.forget()
+            await work()
+
+        with self._health.working(self.name, self._patience):
+            await self._thread.call(afresh)
+
+    async def _starts(self, partitions: Collection[Partition]) -> dict[Partition, int]:
+        stored = {each: await asyncio.to_thread(self._driver.position, *each) for each in partitions}
+        firsts, ends = await self._cluster.starts(partitions), await self._cluster.ends(partitions)
+        starts = dict(firsts)
+        for partition, position in stored.items():
+            if position.epoch != self._cluster.layouts[partition.topic].epoch:
+                continue
+            if position.offset > ends[partition]:
+                log.error("The broker lost the end of %s, so %s reads it again", partition, self.name)
+                await asyncio.to_thread(self._rewind, partition, position)
+            elif (expired := firsts[partition] - position.offset) > 0:
+                log.error("%d messages of %s expired before %s read them", expired, partition, self.name)
+                EXPIRED.labels(self.name).inc(expired)
+            else:
+                starts[partition] = position.offset
+        return starts
+
+    def _rewind(self, partition: Partition, stored: offsets.Position) -> None:
+        with self._store.write() as db:
+            offsets.move(db, self.name, *partition, stored, stored._replace(offset=0))

@@ -1,0 +1,59 @@
+"""Compares a worker's progress with the broker's: for the lag metric, and to notice a reader that has stalled."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from typing import Protocol
+
+from rubricstream.metrics.workers import LAG
+from rubricstream.runtime.kafka.cluster import Cluster, Partition
+from rubricstream.runtime.kafka.connection import Reconnect
+from rubricstream.runtime.kafka.health import Health
+
+WATCH_SECONDS = 2
+
+
+class Watched(Protocol):
+    name: str
+
+    async def positions(self) -> dict[Partition, int]:
+        """The next offset in each partition of this replica."""
+
+    def holds(self, partition: Partition) -> bool:
+        """Whether messages of the partition are fetched and wait their turn."""
+
+
+class Watch:
+    def __init__(self, hosts: Sequence[Watched], cluster: Cluster, health: Health) -> None:
+        self._hosts, self._cluster, self._health = hosts, cluster, health
+        self._unread_since: dict[tuple[str, Partition, int], float] = {}
+
+    async def run(self) -> None:
+        try:
+            while True:
+                await self._health.insist("broker", self._look)
+                await asyncio.sleep(WATCH_SECONDS)
+        finally:
+            LAG.clear()
+
+    async def _look(self) -> None:
+        # Emptied first, so that time spent without a broker counts against no reader.
+        earlier, self._unread_since = self._unread_since, {}
+        await self._cluster.confirm()
+        lags, unread_since, now = {}, {}, time.monotonic()
+        for host in self._hosts:
+            positions = await host.positions()
+            for partition, end in (await self._cluster.ends(positions)).items():
+                position = positions[partition]
+                if position > end:
+                    raise Reconnect(f"{partition} ends before offset {position}, which {host.name} had reached")
+                lags[host.name, *partition] = end - position
+                if position < end and not host.holds(partition):
+                    key = (host.name, partition, position)
+                    unread_since[key] = earlier.get(key, now)
+                    if now - unread_since[key] > self._cluster.settings.stuck_seconds:
+                        raise Reconnect(f"{host.name} fetches nothing of {partition}, though messages wait")
+        self._unread_since = unread_since
+        LAG.clear()
+        for labels, lag in lags.items():
+            LAG.labels(*labels).set(lag)

@@ -1,0 +1,156 @@
+"""The life of a worker process: start, work, join again when the ground has moved, and stop."""
+
+import asyncio
+import logging
+import os
+import signal
+import threading
+from collections.abc import Callable, Coroutine, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+from rubricstream.errors import SetupError
+from rubricstream.metrics.workers import RECONNECTS
+from rubricstream.runtime.kafka import endpoint, polling
+from rubricstream.runtime.kafka.audit import AuditHost
+from rubricstream.runtime.kafka.cluster import Cluster, connect
+from rubricstream.runtime.kafka.connection import BROKER_ERRORS, BrokerAway, Reconnect, client_options
+from rubricstream.runtime.kafka.health import RETRY_SECONDS, Health
+from rubricstream.runtime.kafka.host import Host, ServiceThread
+from rubricstream.runtime.kafka.logs import start_logging
+from rubricstream.runtime.kafka.relay import Relay
+from rubricstream.runtime.kafka.sender import Sender
+from rubricstream.runtime.kafka.watch import Watch
+from rubricstream.runtime.service import Intake, Service
+from rubricstream.settings import Settings
+from rubricstream.store import Store
+
+log = logging.getLogger(__name__)
+
+METRICS_PORTS = {
+    "ingest": 8401,
+    "clusterer": 8402,
+    "synthesizer": 8403,
+    "diagnoser": 8404,
+    "optimizer": 8405,
+    "grader": 8406,
+}
+
+
+@dataclass(frozen=True)
+class Work:
+    """What one process hosts. Each service has its own consumer group and thread."""
+
+    intake: Intake | None = None
+    stream: Sequence[Service] = ()
+    slow: Sequence[Service] = ()
+
+
+def run_worker(name: str, settings: Settings, build: Callable[[Store], Work]) -> None:
+    """Work until SIGTERM or SIGINT. Only a `SetupError` ends it sooner."""
+    client_options(settings)
+    if not settings.database or not settings.database.get_secret_value().startswith("postgres"):
+        raise SetupError("Workers share a PostgreSQL database. Name it with --database URL, or RUBRICSTREAM_DATABASE.")
+    start_logging(settings, name)
+    worker = Worker(settings)
+    port = endpoint.serve(settings, worker.health, METRICS_PORTS.get(name, 0))
+    log.info("Metrics and health checks are on %s port %d", settings.metrics_host, port)
+
+    def stop() -> None:
+        worker.stop()
+        # Clients wait without end for a broker that is away. Every step is safe against a crash, so end anyway.
+        deadline = threading.Timer(settings.shutdown_seconds, os._exit, [0])
+        deadline.daemon = True
+        deadline.start()
+
+    async def run() -> None:
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stop)
+        await worker.run(build)
+
+    asyncio.run(run())
+
+
+class Worker:
+    def __init__(self, settings: Settings) -> None:
+        self.health = Health()
+        self.health.waits("worker", "starting", logging.INFO)
+        self._settings = settings
+        self._stopping = asyncio.Event()
+
+    def stop(self) -> None:
+        """Make `run` finish the batch in hand, empty the outbox, leave its groups and return."""
+        self.health.waits("worker", "stopping", logging.INFO)
+        self._stopping.set()
+
+    async def run(self, build: Callable[[Store], Work]) -> None:
+        opening = asyncio.create_task(self.health.insist("store", lambda: asyncio.to_thread(self._open, build)))
+        await self._until_stopped([opening])
+        if not opening.done():
+            opening.cancel()
+            return
+        store, work = opening.result()
+        threads = {ServiceThread(service): service in work.stream for service in (*work.stream, *work.slow)}
+        with closing(store):
+            while not self._stopping.is_set():
+                try:
+                    async with connect(self._settings) as cluster:
+                        await self._work(cluster, store, work.intake, threads)
+                except (Reconnect, BrokerAway, *BROKER_ERRORS) as reason:
+                    self.health.start_over("worker", str(reason) or repr(reason))
+                    RECONNECTS.inc()
+                    await asyncio.sleep(RETRY_SECONDS)
+        log.info("Stopped")
+
+    def _open(self, build: Callable[[Store], Work]) -> tuple[Store, Work]:
+        store = Store.open(self._settings)
+        return store, build(store)
+
+    async def _work(
+        self, cluster: Cluster, store: Store, intake: Intake | None, threads: dict[ServiceThread, bool]
+    ) -> None:
+        sender = Sender(cluster)
+        relay = Relay(store, sender, self.health)
+        hosts: list[Host | AuditHost] = [AuditHost(intake, cluster, sender, self.health)] if intake else []
+        readers: list[Coroutine[Any, Any, None]] = []
+        for thread, is_stream in threads.items():
+            host = Host(thread, store, cluster, self.health, relay.wake, is_stream=is_stream)
+            hosts.append(host)
+            readers.append(_faust_reader()(host, cluster) if is_stream else polling.read(host, cluster))
+        hosting = [asyncio.create_task(each.run()) for each in hosts]
+        relaying = [asyncio.create_task(relay.run())] if threads else []
+        watch = Watch(hosts, cluster, self.health)
+        tasks = [*hosting, *relaying, *map(asyncio.create_task, [*readers, watch.run()])]
+        self.health.goes_on("worker")
+        try:
+            await self._until_stopped(tasks)
+            # A batch that takes longer, such as one that waits for a model, is done again by the next owner.
+            for each in hosts:
+                each.finish()
+            await asyncio.wait(hosting, timeout=self._settings.shutdown_seconds / 2)
+            relay.finish()
+            if relaying:
+                await asyncio.wait(relaying, timeout=self._settings.shutdown_seconds / 4)
+        finally:
+            self.health.waits("worker", "leaving its groups", logging.INFO)
+            with self.health.working("worker", self._settings.stuck_seconds):
+                for task in tasks:
+                    task.cancel()
+                await asyncio.wait(tasks)
+                await sender.aclose()
+
+    async def _until_stopped(self, tasks: Sequence[asyncio.Task[Any]]) -> None:
+        """Wait for a signal, or for a task to end, and raise what it raised."""
+        signalled = asyncio.create_task(self._stopping.wait())
+        done, _ = await asyncio.wait([signalled, *tasks], return_when=asyncio.FIRST_COMPLETED)
+        signalled.cancel()
+        for task in done:
+            task.result()
+
+
+def _faust_reader() -> Callable[[Host, Cluster], Coroutine[Any, Any, None]]:
+    """Faust takes a second to import, and four services of six do without it."""
+    from rubricstream.runtime.kafka import stream
+
+    return stream.read
