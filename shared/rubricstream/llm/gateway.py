@@ -63,7 +63,7 @@ class Gateway:
         self._roles = [role for role in roles if per == "day" or settings.model_for(role)]
         shares = {role: share for role, share in settings.shares.items() if role in self._roles}
         self._budget = Budget(store, settings.max_spend, shares, per, clock)
-        self._turns = asyncio.Semaphore(settings.concurrency)
+        self._turns = asyncio.Semaphore(settings.calls_at_once)
         self._models: dict[str, Model] = {}
         self._breakers: defaultdict[str, Breaker] = defaultdict(lambda: Breaker(clock))
         self._asking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -15,6 +16,7 @@ _TAG_OPENING = re.compile(r"<(?=\s*/|[A-Za-z|\uff5c])")
 _SHORTEST_STRING = 24
 _CHARACTERS_PER_ENTRY = 16
 _DEPTH = 12
+_SHORTEST_ROW = 160
 
 
 def render(template: Path, **values: object) -> str:
@@ -53,6 +55,23 @@ def quote_row(row: Row, limit: int) -> str:
     }
     present = {name: value for name, value in fields.items() if value is not None}
     return quote(present | {"response": row.response}, limit)
+
+
+def quote_rows(rows: Sequence[Row], limit: int) -> str:
+    """A row a line, in `limit` bytes. Long rows are cut first; if that is not enough, rows after the first go."""
+    most = max(2, limit // _SHORTEST_ROW)
+    left_out = max(0, len(rows) - most)
+    gap = [quote(f"[cut: {left_out} rows]")] if left_out else []
+    shown = [*rows[:1], *rows[1 + left_out :]]
+    lines = [quote_row(row, limit) for row in shown]
+    room = limit - len(lines) - sum(map(size, gap))
+    shortest_first = sorted(range(len(lines)), key=lambda place: size(lines[place]))
+    for done, place in enumerate(shortest_first):
+        fair = room // (len(lines) - done)
+        if size(lines[place]) > fair:
+            lines[place] = quote_row(shown[place], fair)
+        room -= size(lines[place])
+    return "\n".join([*lines[:1], *gap, *lines[1:]])
 
 
 def size(text: str) -> int:

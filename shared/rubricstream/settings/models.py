@@ -76,9 +76,11 @@ class ModelSettings(BaseModel):
         + " ".join(f"{role}={share}" for role, share in DEFAULT_SHARES.items()),
     )
 
-    concurrency: int = Field(4, ge=1, description="Most model calls at once, per process.")
+    concurrency: int | None = Field(
+        None, ge=1, description="Most model calls at once, per process. Default: 4, or 1 with a price of 0,0."
+    )
     deadline_seconds: float = Field(
-        240, gt=0, allow_inf_nan=False, description="Longest that a model call may take, retries included."
+        180, gt=0, allow_inf_nan=False, description="Longest that a model call may take, retries included."
     )
     retries: int = Field(2, ge=0, le=10, description="Further attempts when a provider is busy or fails.")
     context_tokens: int | None = Field(
@@ -91,6 +93,11 @@ class ModelSettings(BaseModel):
     def model_for(self, role: Role) -> str | None:
         own: str | None = getattr(self, f"{role}_model")
         return own or self.model
+
+    @property
+    def calls_at_once(self) -> int:
+        """A free model is a local one. Calls would queue at its server, and use up their deadlines there."""
+        return self.concurrency or (1 if Price(0, 0) in self.prices.values() else 4)
 
     @property
     def prices(self) -> dict[str, Price]:

@@ -1,0 +1,89 @@
+"""Asks one model to screen a row, and a stronger one to decide what the first flags."""
+
+import logging
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, StrictBool, create_model
+
+from rubricstream.errors import InputError
+from rubricstream.llm import BadReply, Gateway, Request, Role
+from rubricstream.llm.prompts import quote_row, quote_rows, render, size
+from rubricstream.rows import Row
+from rubricstream.rubrics.model import Item, Rubric
+from rubricstream.sessions import Session
+
+log = logging.getLogger(__name__)
+
+_HERE = Path(__file__).parent
+_SESSION_BYTES = 24_000
+_TOKENS_PER_ITEM = 120
+
+Decisions = dict[str, str | None]
+"""By item id: why the item does not hold, or None if it does. Undecided items are absent."""
+
+
+class Decision(BaseModel):
+    # Small models answer a named boolean far better than PASS or KILL, and better after stating the evidence.
+    reason: str
+    holds: StrictBool
+
+
+async def judge_row(gateway: Gateway, rubric: Rubric, session: Session, row_id: str | None) -> Decisions:
+    """Judge a row by what came before it or, without a row, the whole session. Raises ModelUnavailable."""
+    items = [item for item in rubric.items if item.enabled and item.check is None]
+    screen, strong = gateway.model_for(Role.JUDGE), gateway.settings.strong_judge_model
+    screened = await _decide(gateway, screen or strong, items, session, row_id)
+    if screen is None or strong in {None, screen}:
+        return screened
+    passed: Decisions = {item_id: None for item_id, reason in screened.items() if reason is None}
+    doubtful = [item for item in items if item.id not in passed]
+    return passed | await _decide(gateway, strong, doubtful, session, row_id)
+
+
+async def _decide(
+    gateway: Gateway, model: str | None, items: Sequence[Item], session: Session, row_id: str | None
+) -> Decisions:
+    if not items:
+        return {}
+    try:
+        reply = await gateway.ask(_request(gateway, model, items, session, row_id), _schema(len(items)))
+    except BadReply as error:
+        log.warning("Items stay unmeasured: %s", error)
+        return {}
+    return {
+        item.id: None if decision.holds else decision.reason or "the judge gave no reason"
+        for item, (_, decision) in zip(items, reply.value, strict=True)
+    }
+
+
+def _request(
+    gateway: Gateway, model: str | None, items: Sequence[Item], session: Session, row_id: str | None
+) -> Request:
+    history, row = _up_to(session, row_id)
+    max_tokens = _TOKENS_PER_ITEM * (len(items) + 1)
+    system = render(_HERE / "system.j2", subject="call" if row else "session")
+    facts = {"criteria": [item.text for item in items], "cut": session.cut}
+    frame = size(system) + size(render(_HERE / "user.j2", history=" ", call=" ", **facts))
+    room = min(_SESSION_BYTES, gateway.room(Role.JUDGE, max_tokens, model) - frame)
+    call = quote_row(row, room // 3 if history else room) if row else ""
+    user = render(_HERE / "user.j2", history=quote_rows(history, room - size(call)), call=call, **facts)
+    return Request(Role.JUDGE, system, user, max_tokens, model, temperature=0)
+
+
+def _up_to(session: Session, row_id: str | None) -> tuple[list[Row], Row | None]:
+    if row_id is None:
+        return session.rows, None
+    for place, row in enumerate(session.rows):
+        if row.id == row_id:
+            return session.rows[:place], row
+    raise InputError(f"The session {session.id!r} has no row {row_id!r}")
+
+
+@cache
+def _schema(count: int) -> type[BaseModel]:
+    """A field per item, so that a reply which leaves one out is no valid reply."""
+    fields: dict[str, Any] = {f"criterion_{place}": Decision for place in range(1, count + 1)}
+    return create_model("Decisions", **fields)

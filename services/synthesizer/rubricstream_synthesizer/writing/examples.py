@@ -1,0 +1,67 @@
+"""The part of a cluster's sample that the model reads."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rubricstream.llm.prompts import quote, quote_row, quote_rows, size
+from rubricstream.rows import Row
+from rubricstream.sessions import Session
+
+_ROWS = 5
+_SESSIONS = 3
+_EARLIER_ACTIONS = 8
+
+
+class _Site(NamedTuple):
+    session: Session
+    place: int
+
+    @property
+    def row(self) -> Row:
+        return self.session.rows[self.place]
+
+
+def examples(action: str | None, sessions: Sequence[Session], limit: int) -> list[str]:
+    """Quoted rows of the action with what led to them, or whole sessions, in `limit` bytes together."""
+    if action is None:
+        ended = [session for session in sessions if session.ended and not session.cut] or sessions
+        chosen = _spread([_Site(session, 0) for session in ended], _SESSIONS)
+        return [quote_rows(site.session.rows, limit // len(chosen)) for site in chosen]
+    sites = [
+        _Site(session, place)
+        for session in sessions
+        for place, row in enumerate(session.rows)
+        if row.action == action and not row.is_context
+    ]
+    chosen = _spread(sites, _ROWS)
+    return [_in_context(site, limit // len(chosen)) for site in chosen]
+
+
+def _spread(sites: list[_Site], count: int) -> list[_Site]:
+    """The sites nearest to evenly spaced times, from different sessions where possible.
+
+    Spacing by time, not by rank, keeps a burst from filling the sample.
+    """
+    sites = sorted(sites, key=lambda site: (site.row.time or 0.0, site.session.key, site.place))
+    if len(sites) <= count:
+        return sites
+    known = [site.row.time for site in sites if site.row.time is not None]
+    times: Sequence[float] = known if len(known) == len(sites) and known[0] < known[-1] else range(len(sites))
+    chosen: list[int] = []
+    for step in range(count):
+        target = times[0] + (times[-1] - times[0]) * (step + 0.5) / count
+        used = {sites[place].session.group for place in chosen}
+        free = (place for place in range(len(sites)) if place not in chosen)
+        chosen.append(min(free, key=lambda place: (sites[place].session.group in used, abs(times[place] - target))))
+    return [sites[place] for place in sorted(chosen)]
+
+
+def _in_context(site: _Site, limit: int) -> str:
+    """The user's request, the steps taken since, the user's last word, and the row."""
+    before = site.session.rows[: site.place]
+    turns = [row for row in before if row.role == "user"]
+    actions = [*dict.fromkeys(row.action for row in reversed(before) if not row.is_context)][:_EARLIER_ACTIONS]
+    lines = [quote_row(row, limit // 5) for row in turns[:1]]
+    lines += [quote({"earlier_actions": actions[::-1]}, limit // 5)] if actions else []
+    lines += [quote_row(row, limit // 5) for row in turns[1:][-1:]]
+    return "\n".join([*lines, quote_row(site.row, limit - sum(size(line) + 1 for line in lines))])

@@ -1,0 +1,106 @@
+"""Asks the model for items, and keeps those that a rubric can hold."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import BaseModel, Field
+
+from rubricstream.ids import digest
+from rubricstream.llm import TRIES, Gateway, Request, Role
+from rubricstream.llm.prompts import render, size
+from rubricstream.rubrics.model import Item
+from rubricstream.sessions import Session
+from rubricstream_synthesizer.writing.examples import examples
+from rubricstream_synthesizer.writing.particulars import Particulars
+
+MOST_ITEMS = 3
+_HERE = Path(__file__).parent
+_EXAMPLE_BYTES = 5500
+_REPLY_TOKENS = 400
+_WORDS = 30
+_CHARACTERS = 240
+_SAME_WORDS = 0.7
+_FILLER = frozenset({"a", "an", "the", "is", "are", "was", "were", "of", "in", "to", "that", "agent", "s", "must"})
+
+
+class Written(NamedTuple):
+    items: list[Item]
+    """For a model to judge."""
+    proposed_checks: list[Item]
+    """Unproven: only those that the rows support may enter a rubric."""
+    cost: float
+    model: str
+
+
+class Criterion(BaseModel):
+    requirement: str
+    violation: str
+
+
+class Criteria(BaseModel):
+    # Servers that constrain decoding obey the bound. From the others, a longer list is no bad reply.
+    criteria: list[Criterion] = Field(json_schema_extra={"maxItems": MOST_ITEMS})
+
+
+async def write_items(
+    gateway: Gateway, agent: str, action: str | None, sessions: Sequence[Session], mined: Sequence[Item]
+) -> Written:
+    """One call. Raises ModelUnavailable or BadReply."""
+    request, shown = _request(gateway, agent, action, sessions, mined)
+    reply = await gateway.ask(request, Criteria)
+    particulars = Particulars("\n".join(shown), sessions)
+    items: list[Item] = []
+    for criterion in reply.value.criteria:
+        text, violation = _one_line(criterion.requirement), _one_line(criterion.violation)
+        if _is_short(text) and not particulars.within(text) and not _repeats(text, [*mined, *items]):
+            usable = _is_short(violation) and not particulars.within(violation)
+            items.append(_item(text, violation if usable else ""))
+    return Written(items[:MOST_ITEMS], [], reply.cost, reply.model)
+
+
+def most_cost(
+    gateway: Gateway, agent: str, action: str | None, sessions: Sequence[Session], mined: Sequence[Item]
+) -> float:
+    request, _ = _request(gateway, agent, action, sessions, mined)
+    return TRIES * gateway.worst_case(request, Criteria)
+
+
+def _request(
+    gateway: Gateway, agent: str, action: str | None, sessions: Sequence[Session], mined: Sequence[Item]
+) -> tuple[Request, list[str]]:
+    system = render(_HERE / "system.j2", whole_sessions=action is None, most=MOST_ITEMS)
+    facts = {"agent": agent, "action": action, "covered": [item.text for item in mined if item.kind == "fault"]}
+    frame = size(system) + size(render(_HERE / "user.j2", examples=[""] * 10, **facts))
+    shown = examples(action, sessions, min(_EXAMPLE_BYTES, gateway.room(Role.SYNTHESIZER, _REPLY_TOKENS) - frame))
+    user = render(_HERE / "user.j2", examples=shown, **facts)
+    return Request(Role.SYNTHESIZER, system, user, _REPLY_TOKENS, temperature=0), shown
+
+
+def _item(text: str, violation: str) -> Item:
+    name = "-".join([word for word in _words(text) if word.isascii()][:4])[:60]
+    return Item(
+        id=f"{name}-{digest(text)[:4]}".lstrip("-"),
+        text=f"{text}.",
+        violation=violation,
+        origin="model",
+        provisional=True,
+    )
+
+
+def _one_line(text: str) -> str:
+    return " ".join("".join(sign if sign.isprintable() else " " for sign in text).split()).rstrip(".")
+
+
+def _is_short(text: str) -> bool:
+    return bool(_words(text)) and len(text.split()) <= _WORDS and len(text) <= _CHARACTERS
+
+
+def _repeats(text: str, others: Sequence[Item]) -> bool:
+    own = set(_words(text))
+    return any(len(own & theirs) >= _SAME_WORDS * len(own | theirs) for theirs in (set(_words(o.text)) for o in others))
+
+
+def _words(text: str) -> list[str]:
+    return [word for word in re.findall(r"[^\W_]+", text.casefold()) if word not in _FILLER]
