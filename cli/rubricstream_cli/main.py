@@ -12,6 +12,7 @@ COMMANDS = {
     "grade": "Grade audit logs against a folder of rubrics.",
     "rubrics": "List, compare, approve, roll back, pin, import and export rubrics.",
     "diagnose": "Find defects in any rubrics with RIFT.",
+    "rift": "Run RIFT's experiments on public rubric sets.",
     "convert": "Print rows as ingest passes them on.",
     "refresh": "Draft every cluster now.",
     "worker": "Run one service on Kafka.",

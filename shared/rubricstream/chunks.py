@@ -36,6 +36,11 @@ class Chunk(msgspec.Struct, array_like=True, gc=False):
     header: Header
     body: bytes
 
+    @property
+    def size(self) -> int:
+        """Bytes of the rows before compression."""
+        return zstandard.frame_content_size(self.body)
+
     def without(self, seen: set[str]) -> "Chunk | None":
         """The chunk less the rows whose ids are in `seen` or repeat, or None if none is left."""
         ids = self.header.ids

@@ -58,12 +58,15 @@ class Refresh(_Internal, frozen=True):
     type: Literal["refresh"] = "refresh"
 
 
+Cause = Literal["first", "doubled", "due", "drift", "asked", "resume"]
+
+
 class ClusterReady(_Internal, frozen=True):
     type: Literal["cluster-ready"] = "cluster-ready"
     agent: str
     action: str | None
     snapshot: str
-    cause: Literal["first", "doubled", "due", "drift", "asked", "resume"]
+    cause: Cause
     use_model: bool
 
 
@@ -115,6 +118,7 @@ class Judging(_Internal, frozen=True):
     verdict: str
     """The verdict of the checks, as JSON."""
     why: Literal["random", "doubt"]
+    asked_at: float
 
 
 Internal = Refresh | ClusterReady | Draft | Repair | Command | Job | Judging

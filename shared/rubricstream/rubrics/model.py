@@ -1,7 +1,8 @@
 """The rubric format."""
 
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, Field, computed_field, model_validator
 
@@ -12,6 +13,16 @@ from rubricstream.rubrics.evidence import Backtest, Evidence
 
 SCHEMA_VERSION = 1
 MAX_ITEMS = 15
+
+
+class Cluster(NamedTuple):
+    """What a rubric is for. Without an action: the agent's sessions as wholes."""
+
+    agent: str
+    action: str | None
+
+    def __str__(self) -> str:
+        return f"{self.agent} (session)" if self.action is None else f"{self.agent}/{self.action}"
 
 
 class Item(BaseModel, frozen=True, extra="forbid", use_attribute_docstrings=True):
@@ -33,6 +44,11 @@ class Item(BaseModel, frozen=True, extra="forbid", use_attribute_docstrings=True
     enabled: bool = True
     evidence: Evidence = Evidence()
 
+    @property
+    def is_established(self) -> bool:
+        """Whether it takes a person, or pass labels, to loosen the item."""
+        return self.check is not None and self.kind == "fault" and not self.provisional
+
 
 class Provenance(BaseModel, frozen=True, extra="forbid", use_attribute_docstrings=True):
     snapshot: str = ""
@@ -43,6 +59,8 @@ class Provenance(BaseModel, frozen=True, extra="forbid", use_attribute_docstring
     """The cluster's rows in the window."""
     sample_sessions: int = 0
     sample_rows: int = 0
+    usual_failure_rate: float | None = None
+    """The most that the reference sessions support. Traffic well above it has drifted."""
     model: str | None = None
     cost: float = 0.0
     """US dollars paid for writing and diagnosing this version."""
@@ -68,6 +86,10 @@ class Rubric(BaseModel, frozen=True, extra="forbid", use_attribute_docstrings=Tr
     """Faults that do not kill give `fail` when their weights add up to this."""
     roles: dict[str, ActionRole] = {}
     """The roles of the agent's actions, for items that speak of any read or write."""
+    corrected_roles: tuple[str, ...] = ()
+    """Actions whose role a person set. Later drafts keep it."""
+    dismissed: tuple[str, ...] = ()
+    """Ids of items that a person removed. Later drafts leave them out."""
     diagnosis: Diagnosis | None = None
     backtest: Backtest | None = None
     provenance: Provenance = Provenance()
@@ -79,11 +101,30 @@ class Rubric(BaseModel, frozen=True, extra="forbid", use_attribute_docstrings=Tr
         return render_criteria([item for item in self.items if item.enabled and item.kind == "fault"])
 
     @property
+    def cluster(self) -> Cluster:
+        return Cluster(self.agent, self.action)
+
+    @property
     def name(self) -> str:
-        return cluster_name(self.agent, self.action)
+        return str(self.cluster)
 
     def but(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
+
+    def with_provenance(self, **changes: object) -> Self:
+        return self.but(provenance=self.provenance.model_copy(update=changes))
+
+    def including(self, items: Sequence[Item], *, replace: bool = False) -> Self:
+        """The rubric with more items. To make room, the last provisional ones go first.
+
+        Where an id or a check is taken, the old item stays, unless `replace` is set.
+        """
+        winners, losers = (items, self.items) if replace else (self.items, items)
+        ids, checks = {item.id for item in winners}, [item.check for item in winners if item.check]
+        rest = [item for item in losers if item.id not in ids and item.check not in checks]
+        merged = [*rest, *items] if replace else [*self.items, *rest]
+        by_claim = sorted(merged, key=lambda item: (item.origin != "person", item.provisional, item not in items))
+        return self.but(items=tuple(item for item in merged if item in by_claim[:MAX_ITEMS]))
 
     @model_validator(mode="before")
     @classmethod
@@ -103,7 +144,3 @@ class Rubric(BaseModel, frozen=True, extra="forbid", use_attribute_docstrings=Tr
         if repeated := {item_id for item_id in ids if ids.count(item_id) > 1}:
             raise ValueError(f"two items have the id {min(repeated)!r}")
         return self
-
-
-def cluster_name(agent: str, action: str | None) -> str:
-    return f"{agent} (session)" if action is None else f"{agent}/{action}"

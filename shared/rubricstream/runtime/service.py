@@ -1,13 +1,16 @@
 """What a runtime needs of a service: events in; state changes and events out."""
 
+import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar, NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol, TypeVar
 
 from sqlalchemy import Connection
 
 from rubricstream.events import Event, Rejected, RowBatch, Topic
+
+T = TypeVar("T")
 
 Clock = Callable[[], float]
 Write = Callable[[Connection], object]
@@ -26,6 +29,20 @@ class Effects:
         self.writes += other.writes
         self.events += other.events
         self.after += other.after
+
+
+@dataclass
+class Every:
+    """A timer for chores that need not run at each tick. It is due at once, and then after each period."""
+
+    seconds: float
+    _next: float = 0
+
+    def is_due(self, now: float) -> bool:
+        if now < self._next:
+            return False
+        self._next = now + self.seconds
+        return True
 
 
 class Origin(NamedTuple):
@@ -55,6 +72,17 @@ class Service(ABC):
 
     def forget(self) -> None:  # noqa: B027 (most services keep nothing)
         """Drop what is held in memory: the last effects did not commit, or another replica moved an offset."""
+
+
+async def together(work: Iterable[Awaitable[T]]) -> list[T]:
+    """Results in order. The first error is raised as it is, and stops the rest."""
+    tasks = [asyncio.ensure_future(part) for part in work]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 class Arrival(NamedTuple):

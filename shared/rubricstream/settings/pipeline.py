@@ -17,7 +17,8 @@ class PipelineSettings(BaseModel):
     max_clusters: int | None = Field(
         None, ge=1, description="Keep the busiest N clusters. Default: checks for all, the model for the busiest 20."
     )
-    sample_sessions: int = Field(1000, ge=1, description="Sessions sampled per cluster.")
+    sample_sessions: int = Field(400, ge=1, description="Sessions sampled per cluster.")
+    sample_bytes: int = Field(64 * 2**20, ge=1, description="Most bytes of rows in one agent's sample.")
     hold_drafts: bool = Field(False, description="Draft only when `rubricstream refresh` asks.")
     refresh_hours: float = Field(24, gt=0, description="Draft a cluster with new rows again after this long.")
     stale_hours: float = Field(72, gt=0, description="Mark a rubric stale after this long without a row.")
@@ -29,5 +30,10 @@ class PipelineSettings(BaseModel):
     retention_days: float = Field(7, gt=0, description="How long sessions and verdicts are kept after they arrive.")
     retention_bytes: int = Field(20 * 2**30, ge=1, description="Most bytes of compressed sessions to keep.")
     cluster_limit: int = Field(5000, ge=1, description="Most clusters. Rows of further ones are kept, not clustered.")
-    open_sessions: int = Field(20_000, ge=1, description="Most sessions that one worker holds in memory.")
+    session_memory_bytes: int = Field(
+        64 * 2**20, ge=1, description="Bytes of rows that one worker holds in memory. The rest is read when needed."
+    )
     history_rows: int = Field(20_000, ge=1, description="Most rows of one session that checks look back on.")
+
+    def retained_since(self, now: float) -> float:
+        return now - self.retention_days * 86400

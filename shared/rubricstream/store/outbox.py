@@ -1,13 +1,13 @@
 """Messages that are committed and not yet delivered. In the embedded runtime, this table is the topics."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 import msgspec
 from sqlalchemy import Column, Connection, Index, LargeBinary, Table, Text, delete, func, select
 
-from rubricstream.events import Message, Topic
+from rubricstream.events import Event, Message, Topic, encode
 from rubricstream.store.sql import Serial, in_groups, metadata
 
 outbox = Table(
@@ -42,6 +42,11 @@ def append(db: Connection, lane: str, messages: Sequence[Message]) -> None:
     ]
     if records:
         db.execute(outbox.insert(), records)
+
+
+def send(db: Connection, events: Iterable[Event]) -> None:
+    """Hand events to the services from outside, on either runtime."""
+    append(db, COMMAND_LANE, [encode(event) for event in events])
 
 
 def of_topic(db: Connection, topic: Topic, start: int, limit: int) -> list[Bundle]:

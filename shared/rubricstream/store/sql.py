@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, TypeVar
 
-from sqlalchemy import BigInteger, Connection, Integer, MetaData, Table, func, select
+from sqlalchemy import BigInteger, Column, Connection, Integer, MetaData, Row, Table, Text, func, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from rubricstream.ids import number
+from rubricstream.rubrics.model import Cluster
 
 T = TypeVar("T")
 
@@ -15,6 +16,19 @@ metadata = MetaData()
 
 Serial = BigInteger().with_variant(Integer, "sqlite")
 """The type of a primary key that the database counts up."""
+
+
+def cluster_columns(*, primary_key: bool = True) -> list[Column[str]]:
+    """A key cannot be null, so an empty action stands for the agent's session rubric."""
+    return [Column(name, Text, primary_key=primary_key, nullable=False) for name in Cluster._fields]
+
+
+def values_of(cluster: Cluster) -> dict[str, Any]:
+    return {"agent": cluster.agent, "action": cluster.action or ""}
+
+
+def cluster_of(row: Row[Any]) -> Cluster:
+    return Cluster(row.agent, row.action or None)
 
 
 def insert(db: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:

@@ -1,0 +1,95 @@
+"""The steps of `rubricstream run`: store a log, draft its rubrics, grade it."""
+
+import asyncio
+import time
+from array import array
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from rubricstream.grading import RubricSet
+from rubricstream.llm import Gateway
+from rubricstream.rows import Row
+from rubricstream.rubrics.model import Cluster, Rubric
+from rubricstream.runtime.commit import Driver
+from rubricstream.runtime.embedded import Embedded
+from rubricstream.samples import load_sample
+from rubricstream.settings import Settings
+from rubricstream.store import Store, versions
+from rubricstream.store.snapshots import Snapshot
+from rubricstream.verdicts import Verdict
+from rubricstream_cli.wiring import DRAFTING, DRAFTING_ROLES, build_service
+from rubricstream_clusterer import retention
+from rubricstream_clusterer.scheduling import review_file
+from rubricstream_clusterer.selection import Selection
+from rubricstream_clusterer.service import Clusterer
+from rubricstream_diagnoser import rift
+from rubricstream_diagnoser.export import export
+from rubricstream_diagnoser.gate import ANSWERS_PER_SNAPSHOT
+from rubricstream_grader.regrading import regrade
+from rubricstream_ingest.packing import pack
+from rubricstream_synthesizer import repair, writing
+from rubricstream_synthesizer.drafting import Drafter
+
+
+class Batch:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._settings, self._store = settings, store
+        self.gateway = Gateway(settings, store, per="run", roles=DRAFTING_ROLES)
+        self._clusterer = Clusterer(settings, store)
+        self._driver = Driver(self._clusterer, store)
+        self._keys: dict[str, array[int]] = defaultdict(lambda: array("q"))
+        self._snapshots: list[Snapshot] = []
+        self.rows = 0
+
+    @property
+    def sessions(self) -> int:
+        return sum(map(len, self._keys.values()))
+
+    def store_rows(self, rows: Iterable[Row]) -> None:
+        for batch in pack(rows, 1, time.time()):
+            self._driver.commit(self._clusterer.keep(batch.chunks))
+            for chunk in batch.chunks:
+                self._keys[chunk.agent].append(chunk.key)
+                self.rows += len(chunk.header.ids)
+        self._clusterer.forget()
+        self._keys = {agent: array("q", dict.fromkeys(keys)) for agent, keys in self._keys.items()}
+
+    def plan(self) -> Selection:
+        """Take snapshots, and ask for the drafts."""
+        with self._store.read() as db:
+            selection, self._snapshots, effects = review_file(db, self._keys, self._settings, time.time())
+        self._driver.commit(effects)
+        return selection
+
+    def most_cost(self, selection: Selection) -> float:
+        """If every reply is as long as it may be and is asked for twice, and every draft is repaired and improved."""
+        total = 0.0
+        for snapshot in self._snapshots:
+            clusters = [cluster for cluster in selection.with_model if cluster.agent == snapshot.agent]
+            if not (clusters and (sample := load_sample(self._store, snapshot.id))):
+                continue
+            drafter = Drafter(sample)
+            for cluster in clusters:
+                draft = drafter.rubric(cluster, None)
+                total += writing.most_cost(self.gateway, *cluster, drafter.sessions(cluster.action), draft.items)
+                total += repair.most_cost(self.gateway, draft)
+                total += rift.most_cost(self.gateway, draft) * (2 + ANSWERS_PER_SNAPSHOT)
+        return min(total, self._settings.max_spend)
+
+    def draft(self) -> dict[Cluster, Rubric]:
+        """Run the drafts through the gate and their jobs. Returns the current rubrics of the log's agents."""
+        services = [build_service(name, self._settings, self._store, self.gateway) for name in DRAFTING]
+        asyncio.run(Embedded(self._store, services, live=False).drain())
+        load_sample.cache_clear()
+        with self._store.read() as db:
+            rubrics = [rubric for agent in self._keys for rubric in versions.current(db, agent=agent)]
+        export(self._store, rubrics, self._settings.out)
+        return {rubric.cluster: rubric for rubric in rubrics}
+
+    def grade(self, rubrics: Iterable[Rubric]) -> Iterator[list[Verdict]]:
+        return regrade(self._store, chain(*self._keys.values()), RubricSet(rubrics), time.time())
+
+    def prune(self) -> None:
+        with self._store.write() as db:
+            retention.prune(db, self._settings, time.time(), spare=chain(*self._keys.values()))

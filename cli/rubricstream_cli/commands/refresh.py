@@ -1,0 +1,34 @@
+"""`rubricstream refresh`."""
+
+import time
+
+import click
+
+from rubricstream.events import Refresh
+from rubricstream.ids import digest
+from rubricstream.settings import Settings
+from rubricstream.settings.models import MODEL_OPTIONS
+from rubricstream.store import versions
+from rubricstream_cli.options import with_settings
+from rubricstream_cli.requests import deliver
+from rubricstream_cli.standing import show_standing
+from rubricstream_cli.state import existing_store
+from rubricstream_cli.terminal import say, show_warnings
+
+
+@click.command()
+@with_settings("database", "state_dir", "out", "lookback_hours", "min_samples", "max_clusters", *MODEL_OPTIONS)
+def command(settings: Settings) -> None:
+    """Draft every cluster now, from the rows that are stored.
+
+    Where workers or `serve` run, they do the work, with their own settings.
+    """
+    show_warnings()
+    began = time.time()
+    with existing_store(settings) as store:
+        if not deliver(settings, store, [Refresh(id=digest(began))]):
+            say("Asked the running services for new drafts. Follow them with `rubricstream rubrics list`.")
+            return
+        with store.read() as db:
+            decisions = {decision.cluster: decision for decision in versions.decided(db) if decision.at >= began}
+            show_standing(versions.all_heads(db), decisions, None, since=began)

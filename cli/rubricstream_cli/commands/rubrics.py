@@ -1,0 +1,178 @@
+"""`rubricstream rubrics`."""
+
+import getpass
+import sys
+from collections.abc import Sequence
+from contextlib import closing
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+import click
+
+from rubricstream.errors import InputError
+from rubricstream.events import Command
+from rubricstream.rubrics.diff import changes
+from rubricstream.rubrics.files import read_folder, read_rubric
+from rubricstream.rubrics.model import Cluster, Rubric
+from rubricstream.settings import Settings
+from rubricstream.store import Store, schedule, versions
+from rubricstream.store.sql import values_of
+from rubricstream.store.versions import Head
+from rubricstream_cli.options import Callback, with_settings
+from rubricstream_cli.requests import decisions_on
+from rubricstream_cli.standing import show_rubric, show_standing
+from rubricstream_cli.state import existing_store
+from rubricstream_cli.terminal import counted, say, show_warnings
+from rubricstream_diagnoser.export import export
+
+_with_store = with_settings("database", "state_dir", "out")
+
+
+def _about_one(callback: Callback) -> Callback:
+    return click.argument("agent")(click.argument("action", required=False)(_with_store(callback)))
+
+
+@click.group()
+def command() -> None:
+    """Look at rubrics and decide about them.
+
+    Name a rubric as AGENT ACTION, or an agent's session rubric as AGENT alone.
+    """
+    show_warnings()
+
+
+@command.command("list")
+@_with_store
+def list_(settings: Settings) -> None:
+    """Every rubric, with its backtest and what waits for a decision."""
+    with existing_store(settings) as store, store.read() as db:
+        show_standing(versions.all_heads(db), {decision.cluster: decision for decision in versions.decided(db)}, None)
+        for cluster, entry in schedule.load(db).items():
+            if entry.drift:
+                say(f"{cluster} has drifted: {entry.drift}.")
+
+
+@command.command()
+@_about_one
+@click.option("--version", type=int, help="An earlier version.")
+@click.option("--draft", is_flag=True, help="The draft that waits for approval.")
+@click.option("--json", "as_json", is_flag=True, help="Print the rubric's file.")
+def show(agent: str, action: str | None, version: int | None, draft: bool, as_json: bool, settings: Settings) -> None:
+    """One rubric, with its evidence, diagnosis and history."""
+    with existing_store(settings) as store:
+        cluster, head = _find(store, agent, action)
+        if draft and head.waiting is None:
+            raise InputError(f"No draft of {cluster} waits for approval.")
+        waiting = head.waiting if draft or not (version or head.current) else None
+        rubric = waiting or (head.current if head.current and not version else _version(store, cluster, version or 1))
+        if as_json:
+            click.echo(rubric.model_dump_json(indent=2))
+            return
+        with store.read() as db:
+            show_rubric(rubric, versions.decided(db, **values_of(cluster))[-10:])
+
+
+@command.command()
+@_about_one
+@click.option("--from", "old", type=int, help="The older version.")
+@click.option("--to", "new", type=int, help="The newer version.")
+def diff(agent: str, action: str | None, old: int | None, new: int | None, settings: Settings) -> None:
+    """What a waiting draft would change; without one, what the current version changed."""
+    with existing_store(settings) as store:
+        cluster, head = _find(store, agent, action)
+        after = head.waiting if head.waiting and not new else _version(store, cluster, new or head.version)
+        old = old or (after.version - 1 if after.version else head.version)
+        found = changes(_version(store, cluster, old) if old else None, after)
+    target = f"version {after.version}" if after.version else "the waiting draft"
+    say(f"{cluster}, from {f'version {old}' if old else 'nothing'} to {target}: {counted(len(found), 'change')}")
+    for change in found:
+        say(str(change))
+
+
+def _simple_command(verb: str, help_text: str) -> None:
+    @command.command(verb, help=help_text)
+    @_about_one
+    def ask(agent: str, action: str | None, settings: Settings) -> None:
+        with existing_store(settings) as store:
+            cluster, head = _find(store, agent, action)
+            _request(settings, store, [_command(verb, cluster, draft=head.waiting_id)])
+
+
+_simple_command("approve", "Publish the draft that waits.")
+_simple_command("reject", "Discard the draft that waits.")
+_simple_command("pin", "Keep the current version. New drafts wait for approval.")
+_simple_command("unpin", "Let drafts that pass the gate be published again.")
+
+
+@command.command()
+@_about_one
+@click.option("--to", "version", type=click.IntRange(1), help="The version to go back to.  [default: the one before]")
+def rollback(agent: str, action: str | None, version: int | None, settings: Settings) -> None:
+    """Publish an earlier version again, as a new one, and pin it."""
+    with existing_store(settings) as store:
+        cluster, head = _find(store, agent, action)
+        if version is None and head.version < 2:
+            raise InputError(f"{cluster} has no earlier version.")
+        _request(settings, store, [_command("rollback", cluster, version=version or head.version - 1)])
+
+
+@command.command("import")
+@click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@_with_store
+def import_(paths: tuple[Path, ...], settings: Settings) -> None:
+    """Publish edited rubric files, or folders of them. Refreshes keep what you changed, added or removed."""
+    rubrics = [rubric for path in paths for rubric in (read_folder(path) if path.is_dir() else [read_rubric(path)])]
+    with closing(Store.open(settings)) as store:
+        _request(settings, store, [_command("import", rubric.cluster, rubric=rubric) for rubric in rubrics])
+
+
+@command.command("export")
+@click.argument("folder", required=False, type=click.Path(file_okay=False, path_type=Path))
+@_with_store
+def export_(folder: Path | None, settings: Settings) -> None:
+    """Write the current rubrics to a folder."""
+    with existing_store(settings) as store:
+        with store.read() as db:
+            rubrics = versions.current(db)
+        export(store, rubrics, folder or settings.out)
+    say(f"{counted(len(rubrics), 'rubric')} in {folder or settings.out}.")
+
+
+def _find(store: Store, agent: str, action: str | None) -> tuple[Cluster, Head]:
+    with store.read() as db:
+        heads = {cluster: head for cluster, head in versions.all_heads(db).items() if head.current or head.waiting}
+    by_name = {str(cluster): cluster for cluster in heads}
+    asked = Cluster(agent, action)
+    # The name as the tables print it works too.
+    cluster = asked if asked in heads or action else by_name.get(agent, asked)
+    if cluster not in heads:
+        hint = "".join(f" Did you mean {name}?" for name in get_close_matches(str(asked), by_name, 1))
+        raise InputError(f"There is no rubric for {asked}.{hint} See `rubricstream rubrics list`.")
+    return cluster, heads[cluster]
+
+
+def _version(store: Store, cluster: Cluster, number: int) -> Rubric:
+    with store.read() as db:
+        if rubric := versions.version(db, cluster, number):
+            return rubric
+    raise InputError(f"{cluster} has no version {number}.")
+
+
+def _command(verb: str, cluster: Cluster, **details: Any) -> Command:
+    return Command.model_validate(
+        {"id": uuid4().hex, "verb": verb, "by": getpass.getuser()} | cluster._asdict() | details
+    )
+
+
+def _request(settings: Settings, store: Store, commands: Sequence[Command]) -> None:
+    decisions = decisions_on(settings, store, commands)
+    for decision in decisions:
+        what = f"version {decision.version} published" if decision.outcome == "published" else decision.outcome
+        first, *details = decision.reasons
+        say(f"{decision.cluster}: {what} ({first}).", err=decision.outcome == "refused")
+        for detail in details:
+            say(f"  {detail}")
+    if any(decision.outcome == "refused" for decision in decisions):
+        sys.exit(1)

@@ -1,0 +1,114 @@
+"""Rubrics as text: a table of where each stands, and one in full."""
+
+from collections.abc import Mapping, Sequence
+from math import inf
+from textwrap import wrap
+
+from rubricstream.rows import iso_time
+from rubricstream.rubrics.model import Cluster, Item, Rubric
+from rubricstream.store.versions import Decision, Head
+from rubricstream_cli.scoreboard import Scoreboard
+from rubricstream_cli.terminal import counted, say, table
+
+_WIDTH = 110
+
+
+def show_standing(
+    heads: Mapping[Cluster, Head], decisions: Mapping[Cluster, Decision], scores: Scoreboard | None, since: float = inf
+) -> None:
+    """`decisions` are the latest, and explain what was not published. Versions from after `since` are new."""
+    outcomes = scores.by_cluster if scores else {}
+    lines = []
+    for cluster, head in heads.items():
+        rubric, test = head.current, head.current and head.current.backtest
+        line = [str(cluster), f"{rubric.provenance.rows:,}" if rubric else "", str(len(rubric.items)) if rubric else ""]
+        line += [_share(test.false_alarms, test.good_rows), _share(test.caught, test.planted)] if test else ["", ""]
+        line += [f"{outcomes[cluster]['fail']:,}" if cluster in outcomes else ""] if scores else []
+        lines.append([*line, ", ".join(_marks(head, since))])
+    header = ["Rubric", "Rows", "Items", "False alarms", "Planted caught", *(["Failed"] if scores else []), "Version"]
+    table(header, lines, numeric=range(1, len(header) - 1))
+    say()
+    say("False alarms and planted faults are counted on sessions that the rubric never saw.")
+    if any(head.current and head.current.provisional for head in heads.values()):
+        say("A provisional rubric rests on few sessions, and changes freely as more arrive.")
+    for cluster, head in heads.items():
+        decision = decisions.get(cluster)
+        if decision and head.waiting:
+            say(f"{cluster} has a draft that waits for `rubricstream rubrics approve`: {decision.reasons[0]}.")
+        elif decision and decision.outcome == "rejected":
+            say(f"A draft for {cluster} was rejected: {decision.reasons[-1]}.")
+    for pending in sorted({h.current.provenance.pending or "" for h in heads.values() if h.current} - {""})[:3]:
+        say(f"Pending, until the next run: {pending}")
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part:,} of {whole:,}" if whole else "-"
+
+
+def _marks(head: Head, since: float) -> list[str]:
+    rubric = head.current
+    marks = {
+        f"v{head.version}" if rubric else "none": True,
+        "new": (head.published_at or 0) >= since,
+        "provisional": rubric and rubric.provisional,
+        "stale": rubric and rubric.stale,
+        "model pending": rubric and rubric.provenance.pending,
+        "pinned": head.pinned,
+        "draft waits": head.waiting,
+    }
+    return [mark for mark, applies in marks.items() if applies]
+
+
+def show_rubric(rubric: Rubric, history: Sequence[Decision]) -> None:
+    origin = rubric.provenance
+    say(f"{rubric.name}, {f'version {rubric.version}' if rubric.version else 'draft'}")
+    say()
+    _paragraph(rubric.criteria)
+    for kind, title in (("fault", "Faults"), ("context", "Context, which raises risk but never fails")):
+        if items := [item for item in rubric.items if item.kind == kind]:
+            say()
+            say(f"{title}:")
+            for item in items:
+                _paragraph(item.text, "  - ")
+                say(f"      {item.id}: {', '.join(_facts(item))}")
+    say()
+    if origin.window_start and origin.window_end:
+        window = f"{origin.window_start:%Y-%m-%d %H:%M} to {origin.window_end:%Y-%m-%d %H:%M} UTC"
+        say(f"Learned from {counted(origin.sample_sessions, 'session')}, {window}.")
+    if origin.model:
+        say(f"Written with {origin.model}, for ${origin.cost:.4f}.")
+    if test := rubric.backtest:
+        _paragraph(
+            f"Backtest, {test.method.replace('_', ' ')}, on {counted(test.sessions, 'session')}: "
+            f"{_share(test.false_alarms, test.good_rows)} false alarms (at most {test.false_alarm_bound:.1%}, "
+            f"with 95% confidence); {_share(test.caught, test.planted)} planted faults caught."
+        )
+    if diagnosis := rubric.diagnosis:
+        unmeasured = f" Not measured: {', '.join(diagnosis.unmeasured)}." if diagnosis.unmeasured else ""
+        _paragraph(f"RIFT: {counted(len(diagnosis.findings), 'finding')}.{unmeasured}")
+        for finding in diagnosis.findings:
+            _paragraph(f"{finding.mode} (from {finding.source}): {finding.why} Fix: {finding.fix}", "  - ")
+    if history:
+        say()
+        say("History:")
+    for decision in history:
+        head = f"{iso_time(int(decision.at))} v{decision.version} {decision.outcome}, by {decision.by}"
+        _paragraph(f"{head}: {'; '.join(decision.reasons)}", "  - ")
+
+
+def _facts(item: Item) -> list[str]:
+    seen = item.evidence
+    facts = {
+        "switched off": not item.enabled,
+        "kills" if item.kills else f"weight {item.weight:g}": True,
+        "a model judges it": item.check is None,
+        "set by a person": item.origin == "person",
+        "provisional": item.provisional,
+        f"held in {seen.rows - seen.failures:,} of {counted(seen.rows, 'case')}": seen.rows,
+    }
+    return [fact for fact, applies in facts.items() if applies]
+
+
+def _paragraph(text: str, bullet: str = "") -> None:
+    for line in wrap(text, _WIDTH, initial_indent=bullet, subsequent_indent=" " * len(bullet), break_on_hyphens=False):
+        say(line)

@@ -1,0 +1,49 @@
+"""Text for a person at a terminal."""
+
+import logging
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+import click
+
+T = TypeVar("T")
+
+
+def printable(text: str) -> str:
+    """Users' text with its control characters spelled out, so that it cannot move the cursor or start a line."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def say(text: str = "", *, err: bool = False) -> None:
+    click.echo(printable(text), err=err)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]], numeric: Sequence[int] = ()) -> None:
+    lines = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = [(cell.rjust if i in numeric else cell.ljust)(widths[i]) for i, cell in enumerate(line)]
+        click.echo("  ".join(cells).rstrip())
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def progress(steps: Iterable[T], total: int, unit: str) -> Iterable[T]:
+    """Shows a bar on standard error, if that is a terminal and the work takes more than a second."""
+    from tqdm import tqdm
+
+    return tqdm(steps, total=total, unit=f" {unit}", delay=1, leave=False, disable=None)
+
+
+class _OneLine(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(record.getMessage())
+
+
+def show_warnings() -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_OneLine())
+    logging.basicConfig(handlers=[handler], level=logging.WARNING)

@@ -1,0 +1,32 @@
+"""Builds services for either runtime."""
+
+import time
+from collections.abc import Callable
+
+from rubricstream.llm import Gateway, Role
+from rubricstream.runtime.service import Clock, Service
+from rubricstream.settings import Settings
+from rubricstream.store import Store
+from rubricstream_clusterer.service import Clusterer
+from rubricstream_diagnoser.service import Diagnoser
+from rubricstream_grader.judge import Judge
+from rubricstream_grader.service import Grader
+from rubricstream_optimizer.service import Optimizer
+from rubricstream_synthesizer.service import Synthesizer
+
+DRAFTING = ("synthesizer", "diagnoser", "optimizer")
+DRAFTING_ROLES = (Role.SYNTHESIZER, Role.DIAGNOSER)
+SERVICES = ("clusterer", *DRAFTING, "grader", "judge")
+
+
+def build_service(name: str, settings: Settings, store: Store, gateway: Gateway, clock: Clock = time.time) -> Service:
+    """The services of one event loop share a gateway."""
+    builders: dict[str, Callable[[], Service]] = {
+        "clusterer": lambda: Clusterer(settings, store, clock),
+        "synthesizer": lambda: Synthesizer(store, gateway),
+        "diagnoser": lambda: Diagnoser(settings, store, gateway, clock),
+        "optimizer": lambda: Optimizer(settings, store, clock),
+        "grader": lambda: Grader(settings, store, clock),
+        "judge": lambda: Judge(store, gateway, clock),
+    }
+    return builders[name]()

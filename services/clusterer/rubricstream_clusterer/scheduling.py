@@ -1,0 +1,140 @@
+"""Decides when a cluster needs a new draft, and when its rubric has gone stale."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from math import inf
+
+from sqlalchemy import Connection
+
+from rubricstream.events import Cause, ClusterReady, Command
+from rubricstream.ids import digest
+from rubricstream.metrics.pipeline import CLUSTERS_READY, DRIFT
+from rubricstream.rubrics.model import Cluster, Rubric
+from rubricstream.runtime.service import Effects
+from rubricstream.settings import Settings
+from rubricstream.store import schedule, slices, snapshots, versions
+from rubricstream.store.schedule import Entry
+from rubricstream.store.snapshots import Snapshot
+from rubricstream.windows import HOUR
+from rubricstream_clusterer.drift import drifts
+from rubricstream_clusterer.selection import Selection, select
+from rubricstream_clusterer.slicing import live_hours
+from rubricstream_clusterer.window import Window, file_window, live_window, take_snapshot
+
+_RESUME_AFTER = 900
+_REDRAFT_WHILE_DRIFTED = HOUR
+
+
+def review(db: Connection, settings: Settings, now: float, *, asked: bool = False) -> Effects:
+    """Look at every live cluster. With `asked`, all get a draft."""
+    touched = {Cluster(*where): at for where, at in slices.last_touched(db).items()}
+    for cluster, at in list(touched.items()):
+        whole = Cluster(cluster.agent, None)
+        touched[whole] = max(at, touched.get(whole, 0))
+    agents = sorted({cluster.agent for cluster in touched})
+    hours = {agent: live_hours(slices.rows_by_hour(db, agent), settings.lookback_hours, now) for agent in agents}
+    counts = {Cluster(*where): n for agent in agents for where, n in slices.counts(db, agent, hours[agent]).items()}
+    selection = select(counts, settings)
+    rubrics = {rubric.cluster: rubric for rubric in versions.current(db)}
+    entries = schedule.load(db)
+
+    effects = Effects(events=list(_stale_marks(rubrics.values(), touched, settings, now)))
+    for agent, clusters in _by_agent(selection.chosen).items():
+        drifted = drifts(db, agent, hours[agent], [rubrics[cluster] for cluster in clusters if cluster in rubrics])
+        causes: dict[Cluster, Cause] = {}
+        changed: dict[Cluster, Entry] = {}
+        for cluster in clusters:
+            entry, rows, drift = entries.get(cluster), selection.rows[cluster], drifted.get(cluster.action)
+            cause = (
+                "asked" if asked else _cause(entry, rows, touched[cluster], drift, rubrics.get(cluster), settings, now)
+            )
+            if cause:
+                causes[cluster], changed[cluster] = cause, Entry(rows, now, drift)
+            elif entry and entry.drift != drift:
+                changed[cluster] = entry._replace(drift=drift)
+            if cluster in rubrics:
+                effects.after.append(partial(DRIFT.labels(agent, cluster.action or "").set, drift is not None))
+        if causes:
+            idle_before = now - settings.session_idle_minutes * 60
+            snapshot = take_snapshot(db, live_window(db, agent, hours[agent], settings), settings, idle_before)
+            effects.add(_announce(snapshot, causes, selection, now))
+        if changed:
+            effects.writes.append(partial(schedule.save, entries=changed))
+    return effects
+
+
+def review_file(
+    db: Connection, keys: Mapping[str, Sequence[int]], settings: Settings, now: float
+) -> tuple[Selection, list[Snapshot], Effects]:
+    """Ask for a draft of each cluster of a file, given the keys of its sessions by agent."""
+    windows: dict[str, Window] = {agent: file_window(db, agent, keys[agent], settings, now) for agent in keys}
+    counts = {Cluster(w.agent, action): part.rows for w in windows.values() for action, part in w.clusters.items()}
+    selection = select(counts, settings)
+    taken, effects = [], Effects()
+    for agent, clusters in _by_agent(selection.chosen).items():
+        taken.append(take_snapshot(db, windows[agent], settings, idle_before=inf))
+        effects.add(_announce(taken[-1], dict.fromkeys(clusters, "asked"), selection, now))
+        entries = {cluster: Entry(selection.rows[cluster], now) for cluster in clusters}
+        effects.writes.append(partial(schedule.save, entries=entries))
+    return selection, taken, effects
+
+
+def _by_agent(clusters: Iterable[Cluster]) -> dict[str, list[Cluster]]:
+    groups = defaultdict(list)
+    for cluster in clusters:
+        groups[cluster.agent].append(cluster)
+    return groups
+
+
+def _cause(
+    entry: Entry | None,
+    rows: int,
+    touched: float,
+    drift: str | None,
+    rubric: Rubric | None,
+    settings: Settings,
+    now: float,
+) -> Cause | None:
+    if settings.hold_drafts:
+        return None
+    if entry is None:
+        return "first"
+    waited, has_news = now - entry.asked_at, touched > entry.asked_at
+    if drift and (entry.drift is None or (has_news and waited >= _REDRAFT_WHILE_DRIFTED)):
+        return "drift"
+    if rows >= 2 * entry.rows:
+        return "doubled"
+    if has_news and waited >= settings.refresh_hours * HOUR:
+        return "due"
+    if rubric and rubric.provenance.pending and waited >= _RESUME_AFTER:
+        return "resume"
+    return None
+
+
+def _announce(snapshot: Snapshot, causes: Mapping[Cluster, Cause], selection: Selection, now: float) -> Effects:
+    effects = Effects(writes=[partial(snapshots.save, snapshot=snapshot, now=now)])
+    for cluster, cause in causes.items():
+        ready = ClusterReady(
+            id=digest(snapshot.id, cluster, now),
+            agent=cluster.agent,
+            action=cluster.action,
+            snapshot=snapshot.id,
+            cause=cause,
+            use_model=cluster in selection.with_model,
+        )
+        effects.events.append(ready)
+        effects.after.append(CLUSTERS_READY.labels(cause).inc)
+    return effects
+
+
+def _stale_marks(
+    rubrics: Iterable[Rubric], touched: Mapping[Cluster, float], settings: Settings, now: float
+) -> Iterable[Command]:
+    for rubric in rubrics:
+        last = touched.get(rubric.cluster, 0)
+        stale = now - last >= settings.stale_hours * HOUR
+        if stale != rubric.stale:
+            command_id = digest(rubric.cluster, rubric.version, stale, last)
+            verb = "stale" if stale else "fresh"
+            yield Command(id=command_id, verb=verb, agent=rubric.agent, action=rubric.action, by="clusterer")

@@ -1,0 +1,102 @@
+"""The clusterer service."""
+
+import time
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from cachetools import LRUCache
+
+from rubricstream.chunks import Chunk
+from rubricstream.events import Event, Refresh, RowBatch, Topic
+from rubricstream.metrics.pipeline import DRIFT, ROWS_REPEATED, ROWS_STORED, ROWS_UNCLUSTERED
+from rubricstream.runtime.service import Clock, Effects, Every, Origin, Service
+from rubricstream.settings import Settings
+from rubricstream.store import Store, sessions, slices
+from rubricstream.windows import Slice, SliceKey
+from rubricstream_clusterer import retention, scheduling
+from rubricstream_clusterer.slicing import slices_of
+
+_BYTES_PER_ID = 200
+
+
+@dataclass(slots=True)
+class _Seen:
+    rows: int = 0
+    ids: set[str] = field(default_factory=set)
+
+
+class Clusterer(Service):
+    name = "clusterer"
+    topics = (Topic.ROWS, Topic.REFRESHES)
+
+    def __init__(self, settings: Settings, store: Store, clock: Clock = time.time) -> None:
+        self._settings, self._store, self._clock = settings, store, clock
+        room = settings.session_memory_bytes
+        self._seen: LRUCache[int, _Seen] = LRUCache(room, lambda seen: min(room, (len(seen.ids) + 2) * _BYTES_PER_ID))
+        self._clusters: set[tuple[str, str]] | None = None
+        self._pruning = Every(600)
+
+    async def handle(self, events: Sequence[Event], origin: Origin) -> Effects:
+        effects = self.keep([chunk for e in events if isinstance(e, RowBatch) for chunk in e.chunks], origin.partition)
+        if any(isinstance(event, Refresh) for event in events):
+            with self._store.read() as db:
+                effects.add(scheduling.review(db, self._settings, self._clock(), asked=True))
+        return effects
+
+    def keep(self, chunks: Sequence[Chunk], partition: int = 0) -> Effects:
+        """Store and count the rows that are new."""
+        seen = self._recall({chunk.key for chunk in chunks})
+        placed: list[tuple[int, Chunk]] = []
+        for chunk in chunks:
+            session = seen[chunk.key]
+            if fresh := chunk.without(session.ids):
+                placed.append((session.rows, fresh))
+                session.rows += len(fresh.header.ids)
+                session.ids.update(fresh.header.ids)
+        self._seen.update(seen)
+        stored = sum(len(chunk.header.ids) for _, chunk in placed)
+        repeated = sum(len(chunk.header.ids) for chunk in chunks) - stored
+        effects = Effects(after=[partial(ROWS_STORED.inc, stored), partial(ROWS_REPEATED.inc, repeated)])
+        if placed:
+            now, sample_size = self._clock(), self._settings.sample_sessions
+            counted = self._within_limit(slices_of((chunk.agent, chunk.key, chunk.header) for _, chunk in placed))
+            effects.writes.append(lambda db: sessions.append(db, placed, now))
+            effects.writes.append(lambda db: slices.add(db, partition, counted, sample_size, now))
+        return effects
+
+    async def tick(self, partitions: Collection[int]) -> Effects:
+        if 0 not in partitions:  # One replica looks after all clusters.
+            DRIFT.clear()
+            return Effects()
+        now = self._clock()
+        with self._store.read() as db:
+            effects = scheduling.review(db, self._settings, now)
+        if self._pruning.is_due(now):
+            effects.writes.append(partial(retention.prune, settings=self._settings, now=now))
+            self._clusters = None
+        return effects
+
+    def forget(self) -> None:
+        self._seen.clear()
+        self._clusters = None
+
+    def _recall(self, keys: set[int]) -> dict[int, _Seen]:
+        seen = {key: self._seen[key] for key in keys if key in self._seen}
+        if missing := keys - seen.keys():
+            seen.update({key: _Seen() for key in missing})
+            with self._store.read() as db:
+                for outline in sessions.outlines(db, missing):
+                    seen[outline.key] = _Seen(outline.rows, {id_ for header in outline.headers for id_ in header.ids})
+        return seen
+
+    def _within_limit(self, counted: dict[SliceKey, Slice]) -> dict[SliceKey, Slice]:
+        if self._clusters is None:
+            with self._store.read() as db:
+                self._clusters = set(slices.counts(db))
+        for key in [key for key in counted if key[:2] not in self._clusters]:
+            if len(self._clusters) < self._settings.cluster_limit:
+                self._clusters.add(key[:2])
+            elif key[:2] not in self._clusters:
+                ROWS_UNCLUSTERED.inc(counted.pop(key).rows)
+        return counted

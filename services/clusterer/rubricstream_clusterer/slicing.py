@@ -1,0 +1,45 @@
+"""Counts rows into hourly slices, and finds the hours that make a window."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from math import ceil, inf
+
+from rubricstream.chunks import Header
+from rubricstream.windows import HOUR, Slice, SliceKey
+
+LIVE_HOURS = 24
+_STRAY_SHARE = 0.01
+_STRAY_ROWS = 20
+_LEEWAY_HOURS = 24
+
+
+def slices_of(
+    parts: Iterable[tuple[str, int, Header]], since: float = -inf, until: float = inf
+) -> dict[SliceKey, Slice]:
+    """Count (agent, session key, header) triples."""
+    found: dict[tuple[str, str, int], Slice] = defaultdict(Slice)
+    for agent, key, header in parts:
+        for action, time, shape in zip(header.actions, header.times, header.shapes, strict=True):
+            if action and since <= time <= until:
+                part = found[agent, action, int(time // HOUR)]
+                part.profile[shape] += 1
+                part.sample.add(key)
+    return {SliceKey(*where): part for where, part in found.items()}
+
+
+def last_hour(rows_by_hour: Mapping[int, int], now: float) -> int:
+    """The hour in which a log ends. A few rows dated far ahead of the rest, or of the clock, do not move it."""
+    hours = sorted(rows_by_hour, reverse=True)
+    hours = [hour for hour in hours if hour <= now / HOUR + _LEEWAY_HOURS] or hours
+    strays = min(_STRAY_ROWS, int(_STRAY_SHARE * sum(rows_by_hour[hour] for hour in hours)))
+    for bulk in hours:
+        strays -= rows_by_hour[bulk]
+        if strays < 0:
+            break
+    return next(hour for hour in hours if hour <= bulk + _LEEWAY_HOURS)
+
+
+def live_hours(rows_by_hour: Mapping[int, int], lookback_hours: float | None, now: float) -> range:
+    """The window's whole hours, and the one that is still filling."""
+    last = last_hour(rows_by_hour, now)
+    return range(last - ceil(lookback_hours or LIVE_HOURS), last + 1)

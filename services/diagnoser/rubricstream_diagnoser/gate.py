@@ -1,0 +1,131 @@
+"""Decides a draft: publish it, hold it for a person, send it back once, or reject it."""
+
+import asyncio
+
+from rubricstream.events import Draft, Repair
+from rubricstream.ids import digest
+from rubricstream.llm import Gateway
+from rubricstream.rubrics.diff import changes
+from rubricstream.rubrics.model import Rubric
+from rubricstream.runtime.service import Clock
+from rubricstream.samples import Sample, load_sample
+from rubricstream.settings import Settings
+from rubricstream.store import Store, snapshots, versions
+from rubricstream.store.sql import values_of
+from rubricstream.store.versions import Head
+from rubricstream.windows import distance
+from rubricstream_diagnoser.edits import as_edit, with_edits
+from rubricstream_diagnoser.lifecycle import Step, loosened, publish, without_waiting
+from rubricstream_diagnoser.proving import Proof
+from rubricstream_diagnoser.rift import diagnose_rubric
+
+ANSWERS_PER_SNAPSHOT = 3
+"""To the optimizer, for one cluster. Each answer tells a little about the gate's sessions."""
+_NEW_REFERENCE_AT = 0.1
+
+
+class Gate:
+    def __init__(self, settings: Settings, store: Store, gateway: Gateway, clock: Clock) -> None:
+        self._settings, self._store, self._gateway, self._clock = settings, store, gateway, clock
+
+    async def decide(self, draft: Draft, head: Head) -> Step:
+        if refusal := self._refusal(draft, head):
+            return Step("rejected", head, [refusal])
+        sample = load_sample(self._store, draft.rubric.provenance.snapshot)
+        if sample is None:
+            return Step("rejected", head, ["its sessions are no longer stored"])
+        if draft.author != "optimizer":
+            head = without_waiting(head)
+        proof = Proof(sample, draft.rubric.action, draft.folds)
+        if draft.before_repair:
+            rubric, notes = await self._better_of(draft, draft.before_repair, head, proof)
+        else:
+            rubric, notes = await asyncio.to_thread(proof.quieted, with_edits(draft.rubric, head.current))
+            if not self._says_nothing_new(rubric, head.current, sample):
+                rubric = await self._diagnosed(rubric, proof, use_model=draft.use_model)
+        if draft.author == "synthesizer" and rubric.diagnosis and rubric.diagnosis.repairable:
+            repair = Repair(id=digest(draft.id, "back"), draft=draft.model_copy(update={"rubric": rubric}))
+            found = [f"{finding.mode}: {finding.why}" for finding in rubric.diagnosis.findings]
+            return Step("repairing", head, [*notes, *found], (repair,))
+        if self._says_nothing_new(rubric, head.current, sample):
+            return Step("unchanged", head, ["it says the same as the current version"])
+        worse = await asyncio.to_thread(proof.shortfalls, rubric, head.current) if head.current else []
+        return self._rule(draft, rubric, head, notes, worse)
+
+    async def examine_import(self, edited: Rubric, head: Head) -> Rubric:
+        """A person's word is final, but what it does on the reference sessions is still measured."""
+        rubric = as_edit(edited, head.current)
+        sample = load_sample(self._store, rubric.provenance.snapshot)
+        if sample is None:
+            return rubric.but(diagnosis=await diagnose_rubric(None, rubric, []))
+        proof = Proof(sample, rubric.action)
+        return await self._diagnosed(await asyncio.to_thread(proof.proved, rubric), proof, use_model=False)
+
+    def _rule(self, draft: Draft, rubric: Rubric, head: Head, notes: list[str], worse: list[str]) -> Step:
+        holds = [f"it would loosen the established item {item.id}" for item in loosened(head.current, rubric)]
+        if not holds and worse:
+            return Step("rejected", head, [*notes, *worse])
+        if not holds and not rubric.items and rubric.action is not None:
+            return Step("rejected", head, [*notes, "no item has enough support"])
+        if head.pinned:
+            holds.append("the current version is pinned")
+        if self._settings.manual_approval:
+            holds.append("every draft needs approval")
+        if holds:
+            return Step("waiting", head._replace(waiting_id=draft.id, waiting=rubric), [*holds, *worse, *notes])
+        if head.current is None:
+            return publish(head, rubric, ["the first version", *notes], self._clock())
+        reasons = ["no worse than the current version", *notes, *map(str, changes(head.current, rubric))]
+        return publish(head, _keeping_usual_rate(rubric, head.current), reasons, self._clock())
+
+    def _refusal(self, draft: Draft, head: Head) -> str | None:
+        if draft.author != "optimizer":
+            return None
+        if draft.parent != head.version:
+            return f"it improves on version {draft.parent}, which is no longer current"
+        where = values_of(draft.rubric.cluster) | {"snapshot": draft.rubric.provenance.snapshot, "by": "optimizer"}
+        with self._store.read() as db:
+            answers = len(versions.decided(db, **where))
+        return "the gate has answered often enough on these sessions" if answers >= ANSWERS_PER_SNAPSHOT else None
+
+    async def _diagnosed(self, rubric: Rubric, proof: Proof, *, use_model: bool) -> Rubric:
+        diagnosis = await diagnose_rubric(self._gateway if use_model else None, rubric, proof.sessions)
+        pending = rubric.provenance.pending or (diagnosis.error and f"no diagnosis by the model: {diagnosis.error}")
+        cost = rubric.provenance.cost + diagnosis.cost
+        return rubric.but(diagnosis=diagnosis).with_provenance(cost=cost, pending=pending)
+
+    async def _better_of(self, draft: Draft, original: Rubric, head: Head, proof: Proof) -> tuple[Rubric, list[str]]:
+        original, repaired = with_edits(original, head.current), with_edits(draft.rubric, head.current)
+        if changes(original, repaired):
+            repaired = await asyncio.to_thread(proof.proved, repaired)
+            if not await asyncio.to_thread(proof.shortfalls, repaired, original):
+                repaired = await self._diagnosed(repaired, proof, use_model=draft.use_model)
+                if (left := _findings(repaired)) <= (before := _findings(original)):
+                    return repaired, [f"repaired: {before} findings before, {left} after"]
+        return original.with_provenance(cost=repaired.provenance.cost), ["the repair was no better"]
+
+    def _says_nothing_new(self, rubric: Rubric, current: Rubric | None, sample: Sample) -> bool:
+        if current is None or changes(current, rubric):
+            return False
+        if bool(current.provenance.pending) != bool(rubric.provenance.pending):
+            return False
+        with self._store.read() as db:
+            reference = snapshots.load(db, current.provenance.snapshot)
+        if reference is None:
+            return False
+        # Traffic that has changed harmlessly becomes the reference, or it would count as drift for ever.
+        action = rubric.action or ""
+        return (
+            distance(reference.profiles.get(action, {}), sample.snapshot.profiles.get(action, {})) < _NEW_REFERENCE_AT
+        )
+
+
+def _findings(rubric: Rubric) -> int:
+    return len(rubric.diagnosis.findings) if rubric.diagnosis else 0
+
+
+def _keeping_usual_rate(rubric: Rubric, current: Rubric) -> Rubric:
+    """Only a person can make a higher failure rate the norm."""
+    rates = [version.provenance.usual_failure_rate for version in (rubric, current) if not current.provisional]
+    known = [rate for rate in rates if rate is not None]
+    return rubric.with_provenance(usual_failure_rate=min(known)) if known else rubric

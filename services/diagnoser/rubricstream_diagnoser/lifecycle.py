@@ -1,0 +1,78 @@
+"""A rubric's life: what each outcome of a draft, and each command, does to the cluster's head."""
+
+from typing import NamedTuple
+
+from rubricstream.checks import implies
+from rubricstream.events import Command, Event, Job
+from rubricstream.ids import digest
+from rubricstream.rubrics.diff import changes
+from rubricstream.rubrics.model import Item, Rubric
+from rubricstream.store.versions import Head, Outcome
+from rubricstream_diagnoser.edits import with_edits
+
+
+class Step(NamedTuple):
+    outcome: Outcome
+    head: Head
+    reasons: list[str]
+    events: tuple[Event, ...] = ()
+
+
+def publish(head: Head, rubric: Rubric, reasons: list[str], now: float) -> Step:
+    published = rubric.but(version=head.version + 1, stale=False)
+    job = Job(
+        id=digest("loosen", published.cluster, published.version),
+        kind="loosen",
+        agent=published.agent,
+        action=published.action,
+        version=published.version,
+    )
+    return Step("published", head._replace(current=published, published_at=now), reasons, (published, job))
+
+
+def without_waiting(head: Head) -> Head:
+    return head._replace(waiting_id=None, waiting=None)
+
+
+def loosened(current: Rubric | None, draft: Rubric) -> list[Item]:
+    """The established items that would let through something which they now fail."""
+
+    def covers(new: Item, old: Item) -> bool:
+        as_grave = new.kind == "fault" and (new.kills or (not old.kills and new.weight >= old.weight))
+        return bool(new.enabled and as_grave and new.check and old.check and implies(new.check, old.check))
+
+    guarded = [item for item in current.items if item.is_established and item.enabled] if current else []
+    return [old for old in guarded if not any(covers(new, old) for new in draft.items)]
+
+
+def obey(command: Command, head: Head, subject: Rubric | None, now: float) -> Step:
+    """`subject` is the version to roll back to, or the rubric to import."""
+    if command.verb in {"approve", "reject"}:
+        return _answer(command, head, now)
+    if command.verb == "import" and subject:
+        found = changes(head.current, subject)
+        if head.current and not found and subject.dismissed == head.current.dismissed:
+            return Step("unchanged", head, ["the file says the same as the current version"])
+        return publish(head, subject, ["imported", *map(str, found)], now)
+    if head.current is None:
+        return Step("refused", head, ["it has no published version"])
+    if command.verb == "rollback":
+        if subject is None or subject.version == head.version:
+            return Step("refused", head, [f"it has no earlier version {command.version}"])
+        # Unpinned, the next refresh would undo the rollback.
+        reason = f"rolled back to version {subject.version}, and pinned"
+        return publish(without_waiting(head)._replace(pinned=True), subject, [reason], now)
+    if command.verb in {"pin", "unpin"}:
+        return Step("noted", head._replace(pinned=command.verb == "pin"), [f"{command.verb}ned"])
+    marked = head.current.but(stale=command.verb == "stale")
+    return Step("noted", head._replace(current=marked), ["gone quiet" if marked.stale else "active again"], (marked,))
+
+
+def _answer(command: Command, head: Head, now: float) -> Step:
+    if head.waiting is None:
+        return Step("refused", head, ["no draft waits for approval"])
+    if command.draft not in {None, head.waiting_id}:
+        return Step("refused", head, ["a newer draft has replaced that one; look at it first"])
+    if command.verb == "reject":
+        return Step("rejected", without_waiting(head), ["a person rejected the waiting draft"])
+    return publish(without_waiting(head), with_edits(head.waiting, head.current), ["approved"], now)

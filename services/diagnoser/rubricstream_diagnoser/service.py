@@ -1,0 +1,82 @@
+"""The diagnoser service."""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from functools import partial
+
+from rubricstream.events import Command, Draft, Event, Topic
+from rubricstream.llm import Gateway
+from rubricstream.metrics.pipeline import DECISIONS
+from rubricstream.rubrics.model import Cluster, Rubric
+from rubricstream.runtime.service import Clock, Effects, Every, Origin, Service, together
+from rubricstream.settings import Settings
+from rubricstream.store import Store, versions
+from rubricstream.store.versions import Decision, Head
+from rubricstream_diagnoser.export import export
+from rubricstream_diagnoser.gate import Gate
+from rubricstream_diagnoser.lifecycle import Step, obey
+
+
+class Diagnoser(Service):
+    name = "diagnoser"
+    topics = (Topic.DRAFTS,)
+
+    def __init__(self, settings: Settings, store: Store, gateway: Gateway, clock: Clock = time.time) -> None:
+        self._settings, self._store, self._clock = settings, store, clock
+        self._gate = Gate(settings, store, gateway, clock)
+        self._exporting = Every(300)
+
+    async def handle(self, events: Sequence[Event], origin: Origin) -> Effects:
+        by_agent: dict[str, dict[Cluster, dict[str, Draft | Command]]] = defaultdict(lambda: defaultdict(dict))
+        for event in events:
+            if isinstance(event, Draft | Command):
+                cluster = event.rubric.cluster if isinstance(event, Draft) else Cluster(event.agent, event.action)
+                by_agent[cluster.agent][cluster][event.id] = event
+        effects = Effects()
+        # An agent at a time, so that one sample is in memory while its model calls overlap.
+        for clusters in by_agent.values():
+            for more in await together(self._decide(cluster, [*todo.values()]) for cluster, todo in clusters.items()):
+                effects.add(more)
+        published = [event for event in effects.events if isinstance(event, Rubric)]
+        effects.after.append(partial(export, self._store, published, self._settings.out))
+        return effects
+
+    async def tick(self, partitions: Collection[int]) -> Effects:
+        """Writes the files that a crash left out."""
+        if not self._exporting.is_due(self._clock()):
+            return Effects()
+        with self._store.read() as db:
+            return Effects(after=[partial(export, self._store, versions.current(db), self._settings.out)])
+
+    async def _decide(self, cluster: Cluster, events: Sequence[Draft | Command]) -> Effects:
+        with self._store.read() as db:
+            head = versions.head(db, cluster)
+            fresh = [event for event in events if not versions.decided(db, id=event.id)]
+        effects = Effects()
+        for event in fresh:
+            if isinstance(event, Draft):
+                step, by, snapshot = (
+                    await self._gate.decide(event, head),
+                    str(event.author),
+                    event.rubric.provenance.snapshot,
+                )
+            else:
+                step, by, snapshot = await self._obey(event, cluster, head), event.by, ""
+            head = step.head
+            decision = Decision(
+                event.id, cluster, self._clock(), by, step.outcome, head.version, snapshot, step.reasons
+            )
+            effects.writes.append(partial(versions.record, decision=decision, after=head))
+            effects.events += step.events
+            effects.after.append(DECISIONS.labels(step.outcome).inc)
+        return effects
+
+    async def _obey(self, command: Command, cluster: Cluster, head: Head) -> Step:
+        subject = None
+        if command.rubric:
+            subject = await self._gate.examine_import(command.rubric, head)
+        elif command.version:
+            with self._store.read() as db:
+                subject = versions.version(db, cluster, command.version)
+        return obey(command, head, subject, self._clock())

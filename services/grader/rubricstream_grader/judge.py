@@ -1,0 +1,73 @@
+"""The judge service: the slow half of grading, which asks a model about the items that no check decides."""
+
+import logging
+import time
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal
+
+import msgspec
+
+from rubricstream.errors import TryLater
+from rubricstream.events import Event, Judging, Topic
+from rubricstream.grading import revise
+from rubricstream.ids import session_key
+from rubricstream.llm import BadReply, Gateway
+from rubricstream.metrics.pipeline import JUDGINGS
+from rubricstream.rubrics.model import Cluster, Rubric
+from rubricstream.runtime.service import Clock, Effects, Origin, Service, together
+from rubricstream.sessions import Session
+from rubricstream.store import Store, judgings, sessions, versions
+from rubricstream.verdicts import Verdict
+from rubricstream_grader.judging import judge_row
+
+log = logging.getLogger(__name__)
+
+_WAIT_FOR_ROWS = 600
+"""Seconds after which rows that the clusterer has not stored count as gone."""
+
+
+class Judge(Service):
+    name = "judge"
+    topics = (Topic.JUDGINGS,)
+
+    def __init__(self, store: Store, gateway: Gateway, clock: Clock = time.time) -> None:
+        self._store, self._gateway, self._clock = store, gateway, clock
+
+    async def handle(self, events: Sequence[Event], origin: Origin) -> Effects:
+        """An outage or a spent budget is a `TryLater`. What was paid for by then is in the cache."""
+        requests = {event.id: event for event in events if isinstance(event, Judging)}
+        revised = [verdict for verdict in await together(map(self._judge, requests.values())) if verdict]
+        return Effects(
+            writes=[partial(judgings.save, verdicts=revised, now=self._clock())],
+            events=list(revised),
+            after=[JUDGINGS.labels(verdict.judged, verdict.verdict).inc for verdict in revised],
+        )
+
+    async def _judge(self, request: Judging) -> Verdict | None:
+        verdict = msgspec.json.decode(request.verdict, type=Verdict)
+        key = session_key(verdict.agent, verdict.session_id)
+        with self._store.read() as db:
+            if any(earlier.id == verdict.id for earlier in judgings.of_sessions(db, [key]).get(key, [])):
+                return None
+            rubric = versions.version(db, Cluster(verdict.agent, verdict.action), verdict.rubric_version or 0)
+            found = [
+                session for session in sessions.load(db, [key]) if any(row.id == verdict.id for row in session.rows)
+            ]
+        if rubric and found:
+            return await judged(self._gateway, verdict, rubric, found[0], request.why)
+        if self._clock() - request.asked_at < _WAIT_FOR_ROWS:
+            raise TryLater("Waiting for the clusterer to store a row that is to be judged")
+        return None
+
+
+async def judged(
+    gateway: Gateway, verdict: Verdict, rubric: Rubric, session: Session, why: Literal["random", "doubt"]
+) -> Verdict:
+    """The verdict with the model's decisions. What the model fails to decide stays unmeasured."""
+    try:
+        decided = await judge_row(gateway, rubric, session, verdict.id or "")
+    except BadReply as error:
+        log.warning("A row of %s was not judged: %s", rubric.name, error)
+        decided = {}
+    return revise(verdict, rubric, decided, why)

@@ -1,0 +1,34 @@
+"""Which verdicts a model should look at, and what its findings mean for the session."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec.structs import replace
+
+from rubricstream.grading import RubricSet
+from rubricstream.ids import number
+from rubricstream.verdicts import Verdict
+
+
+def why_judge(verdict: Verdict, rubrics: RubricSet, share: float) -> Literal["random", "doubt"] | None:
+    """A model sees only rows that checks did not fail, and whose rubric has items that no check decides."""
+    if verdict.verdict == "fail" or not verdict.unmeasured:
+        return None
+    rubric = rubrics.get(verdict.agent, verdict.action)
+    if rubric is None or not any(item.enabled and item.check is None for item in rubric.items):
+        return None
+    # By hash, so that a replay picks the same rows and finds their replies in the cache.
+    if number(f"{verdict.agent}\0{verdict.session_id}\0{verdict.id}") < share * 2**63:
+        return "random"
+    return "doubt" if verdict.failed or verdict.context else None
+
+
+def overruled(session: Verdict, failed_rows: Sequence[Verdict]) -> Verdict:
+    """A session's verdict, once a model has failed some of its rows."""
+    if not failed_rows:
+        return session
+    found = [replace(failure, id=row.id, action=row.action) for row in failed_rows for failure in row.failed]
+    risk = max(verdict.risk or 0.0 for verdict in (session, *failed_rows))
+    return replace(
+        session, verdict="fail", risk=risk, failed=(*session.failed, *(f for f in found if f not in session.failed))
+    )

@@ -1,0 +1,65 @@
+"""The checks of a draft: mined where the gate will not look, or cross-validated when sessions are few."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from rubricstream.rubrics.model import Cluster, Item, Provenance, Rubric
+from rubricstream.samples import Sample
+from rubricstream.sessions import Session, Split
+from rubricstream_synthesizer.mining import Miner
+
+FOLDS = 3
+
+
+class Drafter:
+    """Drafts for the clusters of one snapshot, which share the work of indexing its sessions."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+
+    def sessions(self, action: str | None) -> list[Session]:
+        """What a draft may be learned from."""
+        return self.sample.sessions(action, Split.LEARN if self.sample.can_hold_out(action) else None)
+
+    def miner(self, action: str | None) -> Miner:
+        return self._learn_miner if self.sample.can_hold_out(action) else self._whole_miner
+
+    def rubric(self, cluster: Cluster, parent: Rubric | None) -> Rubric:
+        snapshot, sessions, miner = self.sample.snapshot, self.sessions(cluster.action), self.miner(cluster.action)
+        rows = (row for session in sessions for row in session.rows if not row.is_context)
+        return Rubric(
+            agent=cluster.agent,
+            action=cluster.action,
+            provisional=not self.sample.can_hold_out(cluster.action),
+            items=tuple(miner.items(cluster.action, _established(parent))),
+            roles=miner.roles,
+            provenance=Provenance(
+                snapshot=snapshot.id,
+                window_start=snapshot.start,
+                window_end=snapshot.end,
+                rows=snapshot.rows(cluster.action),
+                sample_sessions=len(sessions),
+                sample_rows=sum(cluster.action in {None, row.action} for row in rows),
+            ),
+        )
+
+    def folds(self, action: str | None, parent: Rubric | None) -> tuple[tuple[Item, ...], ...]:
+        if self.sample.can_hold_out(action):
+            return ()
+        return tuple(tuple(miner.items(action, _established(parent))) for miner in self._fold_miners)
+
+    @cached_property
+    def _learn_miner(self) -> Miner:
+        return Miner(self.sample.sessions(split=Split.LEARN))
+
+    @cached_property
+    def _whole_miner(self) -> Miner:
+        return Miner(self.sample.sessions())
+
+    @cached_property
+    def _fold_miners(self) -> Sequence[Miner]:
+        return [Miner([s for s in self.sample.sessions() if s.group % FOLDS != fold]) for fold in range(FOLDS)]
+
+
+def _established(parent: Rubric | None) -> list[Item]:
+    return [item for item in parent.items if item.is_established and item.origin != "person"] if parent else []

@@ -1,0 +1,86 @@
+"""The grader for use inside an agent's own process."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
+
+from cachetools import LRUCache
+
+from rubricstream.grading import RubricSet, SessionGrader
+from rubricstream.intake import RowParser
+from rubricstream.rows import Row
+from rubricstream.rubrics.sources import Follower, Source
+from rubricstream.settings import load_settings
+from rubricstream.verdicts import Verdict
+
+_OPEN_ROWS = 100_000
+_DROPPED_SESSIONS = 200_000
+
+
+@dataclass(slots=True)
+class _Open:
+    grader: SessionGrader
+    verdicts: dict[str, Verdict | None] = field(default_factory=dict)
+
+
+class Grader:
+    """Grades rows one by one, with checks alone. Give it every row of a session, in order, user turns too.
+
+    It follows `source`, a folder or the console's URL, as rubrics are refreshed. Threads may share one.
+    """
+
+    def __init__(self, source: Source | None = None, **settings: object) -> None:
+        self._settings = load_settings(**settings)
+        self._parser = RowParser(self._settings)
+        self._follower = Follower(source or self._settings.out)
+        self._followed = self._follower.rubrics
+        self._rubrics = RubricSet(self._followed.values())
+        self._open: LRUCache[tuple[str, str], _Open] = LRUCache(_OPEN_ROWS, lambda s: min(_OPEN_ROWS, len(s.verdicts)))
+        # A session that had to make room must come back as cut, or its checks would fail for lack of history.
+        self._begun: LRUCache[int, bool] = LRUCache(_DROPPED_SESSIONS)
+        self._numbers = count(1)
+        self._lock = threading.Lock()
+
+    def grade(self, row: Mapping[str, Any]) -> Verdict | None:
+        """The verdict of a row, which joins its session's history. None for a user's turn.
+
+        Raises InputError for a row that is not valid.
+        """
+        with self._lock:
+            parsed = self._parse(row)
+            name = (parsed.agent, parsed.session_id)
+            session = self._session(*name)
+            if parsed.id not in session.verdicts:
+                session.verdicts[parsed.id] = session.grader.add(parsed, self._current())
+                self._open[name], self._begun[hash(name)] = session, True
+            return session.verdicts[parsed.id]
+
+    def check(self, call: Mapping[str, Any]) -> Verdict:
+        """The verdict of a call that has not been made, from its arguments and history. Nothing is remembered."""
+        with self._lock:
+            parsed = self._parse(call)
+            return self._session(parsed.agent, parsed.session_id).grader.preview(parsed, self._current())
+
+    def finish(self, agent: str, session_id: str) -> Verdict:
+        """The verdict of a whole session. Its history is let go."""
+        with self._lock:
+            named = self._parse({"agent": agent, "action": "finish", "session_id": session_id})
+            session = self._session(named.agent, named.session_id)
+            self._open.pop((named.agent, named.session_id), None)
+            self._begun.pop(hash((named.agent, named.session_id)), None)
+            return session.grader.finish(self._current())
+
+    def _parse(self, row: Mapping[str, Any]) -> Row:
+        return self._parser.row(dict(row), f"row-{next(self._numbers)}")
+
+    def _session(self, agent: str, session_id: str) -> _Open:
+        cut = hash((agent, session_id)) in self._begun
+        found = self._open.get((agent, session_id))
+        return found or _Open(SessionGrader(agent, session_id, history_rows=self._settings.history_rows, cut=cut))
+
+    def _current(self) -> RubricSet:
+        if (followed := self._follower.rubrics) is not self._followed:
+            self._followed, self._rubrics = followed, RubricSet(followed.values())
+        return self._rubrics

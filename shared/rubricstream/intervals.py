@@ -1,0 +1,14 @@
+"""Confidence intervals."""
+
+from math import sqrt
+
+Z_95 = 1.96
+
+
+def wilson(hits: int, total: int, z: float = Z_95) -> tuple[float, float]:
+    """The Wilson score interval of a rate, which stays honest for few trials and for rates near 0."""
+    if not total:
+        return 0.0, 1.0
+    rate, pull = hits / total, z * z / total
+    centre, spread = rate + pull / 2, z * sqrt(rate * (1 - rate) / total + pull / (4 * total))
+    return max(0.0, (centre - spread) / (1 + pull)), min(1.0, (centre + spread) / (1 + pull))

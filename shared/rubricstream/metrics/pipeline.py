@@ -1,0 +1,20 @@
+"""Metrics of clustering, the gate, jobs and grading."""
+
+from prometheus_client import Counter, Gauge, Histogram
+
+ROWS_STORED = Counter("rubricstream_rows_stored", "Rows that the clusterer stored.")
+ROWS_REPEATED = Counter("rubricstream_rows_repeated", "Rows dropped because their session already had them.")
+ROWS_UNCLUSTERED = Counter("rubricstream_rows_unclustered", "Rows of clusters beyond the cluster limit.")
+CLUSTERS_READY = Counter("rubricstream_clusters_ready", "Drafts asked for, by cause.", ["cause"])
+DRIFT = Gauge("rubricstream_drift", "1 while a cluster differs from its rubric's reference.", ["agent", "action"])
+DRAFTS = Counter("rubricstream_drafts", "Drafts written, by author.", ["author"])
+DECISIONS = Counter("rubricstream_gate_decisions", "Decisions of the gate, by outcome.", ["outcome"])
+JOBS = Counter("rubricstream_jobs", "Finished jobs, by kind and outcome.", ["kind", "outcome"])
+VERDICTS = Counter("rubricstream_verdicts", "Verdicts of checks, for rows and for sessions.", ["of", "verdict"])
+JUDGINGS = Counter("rubricstream_judgings", "Rows that a model judged, by why they were picked.", ["why", "verdict"])
+HISTORIES_CUT = Counter("rubricstream_histories_cut", "Sessions that were graded without all of their earlier rows.")
+VERDICT_DELAY = Histogram(
+    "rubricstream_verdict_delay_seconds",
+    "Time from the arrival of a batch's oldest row to its stored verdict.",
+    buckets=(0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300),
+)

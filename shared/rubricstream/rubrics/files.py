@@ -1,0 +1,64 @@
+"""Rubrics as files in a folder."""
+
+import os
+import re
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from rubricstream.errors import InputError
+from rubricstream.ids import digest
+from rubricstream.rubrics.model import Cluster, Rubric
+
+_PLAIN = re.compile(r"[a-z0-9][a-z0-9._-]{0,99}")
+_AMBIGUOUS_AGENT = re.compile(r"__|_$|^(con|prn|aux|nul|com\d|lpt\d)(\.|$)")
+_ODD = re.compile(r"[^A-Za-z0-9_-]")
+
+
+def file_name(cluster: Cluster) -> str:
+    """Plain lower-case names stand as they are. Others get a hash, so that no two differ by case or escapes alone."""
+    agent, action = cluster
+    mark = ""
+    if _AMBIGUOUS_AGENT.search(agent) or not all(_PLAIN.fullmatch(name) for name in cluster if name is not None):
+        agent, action = _ODD.sub("-", agent)[:80], action and _ODD.sub("-", action)[:80]
+        mark = f"~{digest(*cluster)[:12]}"
+    return f"{agent}{mark}.session.json" if action is None else f"{agent}__{action}{mark}.json"
+
+
+def write_rubric(folder: Path, rubric: Rubric) -> Path:
+    """Readers see the old file or the new one, never a part."""
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / file_name(rubric.cluster)
+    unfinished = folder / f".{os.getpid()}-{path.name}.part"
+    unfinished.write_text(rubric.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    return unfinished.replace(path)
+
+
+def read_rubric(path: Path) -> Rubric:
+    return parse_rubric(path.read_text(encoding="utf-8-sig", errors="replace"), str(path))
+
+
+def parse_rubric(text: str | bytes, place: str) -> Rubric:
+    try:
+        return Rubric.model_validate_json(text)
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"]))
+        raise InputError(f"{place} is no valid rubric: {field}{': ' if field else ''}{first['msg']}") from None
+
+
+def rubric_paths(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*.json") if not path.name.startswith("."))
+
+
+def read_folder(folder: Path) -> list[Rubric]:
+    """Every rubric in the folder. There must be at least one, and none twice."""
+    found: dict[Cluster, tuple[Path, Rubric]] = {}
+    for path in rubric_paths(folder):
+        rubric = read_rubric(path)
+        if rubric.cluster in found:
+            raise InputError(f"{found[rubric.cluster][0]} and {path} are both for {rubric.name}. Remove one.")
+        found[rubric.cluster] = path, rubric
+    if not found:
+        raise InputError(f"There are no rubrics in {folder}. Write some with `rubricstream run FILE`.")
+    return [rubric for _, rubric in found.values()]

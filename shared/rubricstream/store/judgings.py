@@ -1,0 +1,59 @@
+"""Verdicts that a model revised. The judge writes them."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+import msgspec
+from sqlalchemy import BigInteger, Column, Connection, Double, LargeBinary, Table, Text, delete, func, select
+
+from rubricstream.ids import session_key
+from rubricstream.store.graded import session_verdicts
+from rubricstream.store.sql import in_groups, insert_new, metadata
+from rubricstream.verdicts import Verdict
+
+judgings = Table(
+    "judgings",
+    metadata,
+    Column("key", BigInteger, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("at", Double, nullable=False, index=True),
+    Column("agent", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("why", Text, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("verdict", LargeBinary, nullable=False),
+)
+
+_verdict = msgspec.msgpack.Decoder(Verdict).decode
+
+
+def save(db: Connection, verdicts: Iterable[Verdict], now: float) -> None:
+    records = [
+        {"key": session_key(v.agent, v.session_id), "id": v.id, "at": now, "agent": v.agent, "action": v.action}
+        | {"why": v.judged, "outcome": v.verdict, "verdict": msgspec.msgpack.encode(v)}
+        for v in verdicts
+    ]
+    insert_new(db, judgings, records)
+
+
+def of_sessions(db: Connection, keys: Iterable[int]) -> dict[int, list[Verdict]]:
+    found: dict[int, list[Verdict]] = {}
+    query = select(judgings.c.key, judgings.c.verdict).order_by(judgings.c.at, judgings.c.id)
+    for group in in_groups(keys):
+        for key, verdict in db.execute(query.where(judgings.c.key.in_(group))):
+            found.setdefault(key, []).append(_verdict(verdict))
+    return found
+
+
+def overruled(db: Connection, partitions: Collection[int], since: float) -> Sequence[int]:
+    """Ended sessions in which a model has found more failures than their verdict holds."""
+    recent = select(judgings.c.key).filter_by(outcome="fail").where(judgings.c.at >= since)
+    sessions = session_verdicts.c
+    failures = (
+        select(func.count()).where(judgings.c.key == sessions.key, judgings.c.outcome == "fail").scalar_subquery()
+    )
+    query = select(sessions.key).filter_by(open=False).where(sessions.key.in_(recent), sessions.judged < failures)
+    return db.scalars(query.where(sessions.partition.in_(partitions))).all()
+
+
+def prune(db: Connection, before: float) -> None:
+    db.execute(delete(judgings).where(judgings.c.at < before))

@@ -1,0 +1,34 @@
+"""When each cluster was last sent for a draft, and how far it has drifted. The clusterer writes this."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from sqlalchemy import BigInteger, Column, Connection, Double, Table, Text, select
+
+from rubricstream.rubrics.model import Cluster
+from rubricstream.store.sql import cluster_columns, cluster_of, metadata, upsert, values_of
+
+schedule = Table(
+    "schedule",
+    metadata,
+    *cluster_columns(),
+    Column("rows", BigInteger, nullable=False),
+    Column("asked_at", Double, nullable=False),
+    Column("drift", Text),
+)
+
+
+class Entry(NamedTuple):
+    rows: int
+    """In the window, when a draft was last asked for."""
+    asked_at: float
+    drift: str | None = None
+    """What has changed, in words, while the cluster has drifted."""
+
+
+def load(db: Connection) -> dict[Cluster, Entry]:
+    return {cluster_of(row): Entry(row.rows, row.asked_at, row.drift) for row in db.execute(select(schedule))}
+
+
+def save(db: Connection, entries: Mapping[Cluster, Entry]) -> None:
+    upsert(db, schedule, [values_of(cluster) | entry._asdict() for cluster, entry in entries.items()])

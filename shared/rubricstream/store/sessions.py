@@ -1,0 +1,120 @@
+"""Whole sessions, as appended chunks. The clusterer writes them."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import msgspec
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Connection,
+    Double,
+    Integer,
+    LargeBinary,
+    Row,
+    Table,
+    bindparam,
+    cast,
+    delete,
+    func,
+    select,
+)
+
+from rubricstream import rows
+from rubricstream.chunks import Chunk, Header, unpack
+from rubricstream.sessions import Session
+from rubricstream.store.sql import in_groups, metadata
+
+chunks = Table(
+    "chunks",
+    metadata,
+    Column("key", BigInteger, primary_key=True),
+    # How many rows of the session arrived before this chunk.
+    Column("start", Integer, primary_key=True),
+    Column("stored_at", Double, nullable=False, index=True),
+    Column("size", Integer, nullable=False),
+    Column("header", LargeBinary, nullable=False),
+    Column("body", LargeBinary, nullable=False),
+)
+
+_encode = msgspec.msgpack.Encoder().encode
+_header = msgspec.msgpack.Decoder(Header).decode
+
+
+class Outline(NamedTuple):
+    """A session without its rows."""
+
+    key: int
+    headers: list[Header]
+    rows: int
+    """How many have arrived, also those that retention has taken since."""
+    size: int
+    stored_at: float
+
+    @property
+    def last_time(self) -> float:
+        return max(max(header.times) for header in self.headers)
+
+
+def append(db: Connection, placed: Sequence[tuple[int, Chunk]], now: float) -> None:
+    """Store (start, chunk) pairs."""
+    if placed:
+        records = [
+            {
+                "key": c.key,
+                "start": start,
+                "stored_at": now,
+                "size": c.size,
+                "header": _encode(c.header),
+                "body": c.body,
+            }
+            for start, c in placed
+        ]
+        db.execute(chunks.insert(), records)
+
+
+def outlines(db: Connection, keys: Iterable[int]) -> Iterator[Outline]:
+    for key, parts in _by_session(db, keys, chunks.c.header, chunks.c.size, chunks.c.stored_at):
+        headers = [_header(part.header) for part in parts]
+        last = parts[-1]
+        yield Outline(key, headers, last.start + len(headers[-1].ids), sum(part.size for part in parts), last.stored_at)
+
+
+def arrivals(db: Connection, keys: Iterable[int]) -> Iterator[tuple[int, dict[int, rows.Row]]]:
+    """Each stored session's rows, by the order in which they arrived. Retention leaves gaps."""
+    for key, parts in _by_session(db, keys, chunks.c.body):
+        yield key, {place: row for part in parts for place, row in enumerate(unpack(part.body), part.start)}
+
+
+def load(db: Connection, keys: Iterable[int]) -> Iterator[Session]:
+    """Those of the sessions that are stored."""
+    for _, arrived in arrivals(db, keys):
+        yield Session.of(arrived.values(), cut=max(arrived) >= len(arrived))
+
+
+def _by_session(db: Connection, keys: Iterable[int], *columns: Column[Any]) -> Iterator[tuple[int, list[Row[Any]]]]:
+    query = select(chunks.c.key, chunks.c.start, *columns).where(chunks.c.key.in_(bindparam("keys")))
+    query = query.order_by(chunks.c.key, chunks.c.start)
+    for group in in_groups(keys):
+        for key, parts in groupby(db.execute(query, {"keys": group}), lambda part: part[0]):
+            yield key, list(parts)
+
+
+def overflow_time(db: Connection, most_bytes: int) -> float:
+    """The time before which chunks must go for the rest to fit, or 0."""
+    minute = cast(chunks.c.stored_at / 60, BigInteger).label("minute")
+    query = select(func.max(chunks.c.stored_at), func.sum(func.length(chunks.c.body)), minute)
+    kept = 0
+    for latest, size, _ in db.execute(query.group_by(minute).order_by(minute.desc())).all():
+        kept += size
+        if kept > most_bytes:
+            return float(latest) + 1e-3
+    return 0.0
+
+
+def prune(db: Connection, before: float, keep: Collection[int]) -> None:
+    old = chunks.c.stored_at < before
+    doomed = [key for key in db.scalars(select(chunks.c.key).where(old).distinct()) if key not in keep]
+    for group in in_groups(doomed):
+        db.execute(delete(chunks).where(old, chunks.c.key.in_(group)))

@@ -1,0 +1,57 @@
+"""Verdicts and failing items, counted by cluster, hour and version. The grader writes them."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sqlalchemy import BigInteger, Column, Connection, Double, Integer, Table, Text, delete, func, select
+
+from rubricstream.store.sql import cluster_columns, metadata, upsert
+
+tallies = Table(
+    "tallies",
+    metadata,
+    *cluster_columns(),
+    Column("hour", BigInteger, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("verdict", Text, primary_key=True),
+    Column("item", Text, primary_key=True),
+    Column("partition", Integer, primary_key=True),
+    Column("count", BigInteger, nullable=False),
+    Column("touched_at", Double, nullable=False),
+)
+
+
+class TallyKey(NamedTuple):
+    agent: str
+    action: str
+    """Empty for sessions."""
+    hour: int
+    version: int
+    """0 without a rubric."""
+    verdict: str
+    item: str
+    """Empty for the count of verdicts; else the verdicts in which this item failed."""
+
+
+def add(db: Connection, partition: int, counts: Counter[TallyKey], now: float) -> None:
+    records = [
+        {**key._asdict(), "partition": partition, "count": count, "touched_at": now}
+        for key, count in sorted(counts.items())
+        if count
+    ]
+    upsert(db, tallies, records, add=["count"])
+
+
+def load(db: Connection, hours: range | None = None, **where: str | int) -> Iterator[tuple[TallyKey, int]]:
+    """Counts over all partitions, the latest hour first."""
+    key = [tallies.c[name] for name in TallyKey._fields]
+    query = select(*key, func.sum(tallies.c["count"])).filter_by(**where).group_by(*key)
+    if hours is not None:
+        query = query.where(tallies.c.hour.between(hours.start, hours.stop - 1))
+    for *fields, count in db.execute(query.order_by(tallies.c.hour.desc())):
+        yield TallyKey(*fields), int(count)
+
+
+def prune(db: Connection, before: float) -> None:
+    db.execute(delete(tallies).where(tallies.c.touched_at < before))

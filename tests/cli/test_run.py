@@ -1,0 +1,159 @@
+import json
+import random
+import re
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import rubricstream
+from rubricstream.rubrics.files import read_folder
+from rubricstream.settings import load_settings
+from rubricstream.store import Store, snapshots, versions
+from rubricstream_cli import example
+from tests.support.pipeline import cli, write_log
+from tests.support.provider import Fault, Provider
+
+
+@pytest.fixture
+def log():
+    return write_log("log.jsonl", example.rows(120))
+
+
+def rubrics(folder="rubrics"):
+    return {rubric.action: rubric for rubric in read_folder(Path(folder))}
+
+
+def results():
+    """What a run leaves that a user could notice."""
+    with closing(sqlite3.connect(".rubricstream/store.sqlite")) as db:
+        tables = ["chunks", "slices", "versions", "decisions", "jobs", "tallies", "session_verdicts", "row_verdicts"]
+        stored = [db.execute(f"SELECT * FROM {table}").fetchall() for table in tables]
+    return stored, {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in Path("rubrics").iterdir()}
+
+
+def test_run_writes_a_rubric_for_each_cluster_and_the_session(log):
+    output = cli("run", log).stdout
+    actions = {row["action"] for row in example.rows(120) if "role" not in row}
+    assert set(rubrics()) == actions | {None}
+    assert rubricstream.load_rubric("support", "get_order").criteria.startswith("A PASS means")
+    assert "120 sessions" in output
+    assert "support/cancel_order" in output
+
+
+def test_run_again_changes_nothing_and_calls_no_model(log):
+    with Provider() as provider:
+        cli("run", log, *provider.options())
+        before, calls = results(), len(provider.requests)
+        assert calls
+        assert "cost $0.0000" in cli("run", log, *provider.options()).stdout
+        assert (results(), len(provider.requests)) == (before, calls)
+
+
+def test_run_rows_in_another_order_give_the_same_items(log):
+    rows = list(example.rows(120))
+    random.Random(1).shuffle(rows)
+    cli("run", log)
+    cli("run", write_log("shuffled.jsonl", rows), "--out", "other", "--state-dir", "other-state")
+    assert {a: r.items for a, r in rubrics().items()} == {a: r.items for a, r in rubrics("other").items()}
+
+
+def test_run_bad_rows_are_reported_and_the_rest_go_on(log):
+    Path(log).write_text('{"agent": "support"}\n{broken\n' + Path(log).read_text())
+    result = cli("run", log)
+    assert "Rejected 2 rows" in result.stderr
+    report = [json.loads(line) for line in Path(".rubricstream/rejected.jsonl").read_text().splitlines()]
+    assert [entry["place"] for entry in report] == ["log.jsonl:1", "log.jsonl:2"]
+    assert "action" in report[0]["reason"]
+    assert f"Read {len(list(example.rows(120))):,} rows" in result.stdout
+
+
+def test_run_lookback_counts_back_from_the_logs_own_end(log):
+    cli("run", log, "--lookback-hours", 1)
+    assert rubrics()["find_customer"].provenance.rows == 3600 // example.SECONDS_BETWEEN_SESSIONS
+
+
+def test_run_window_is_the_file_not_what_else_is_stored(log):
+    cli("run", log)
+    cli("run", write_log("second.jsonl", example.rows(50, seed=5)))
+    with closing(Store.open(load_settings())) as store, store.read() as db:
+        latest = versions.decided(db, action="find_customer", by="synthesizer")[-1]
+        assert snapshots.load(db, latest.snapshot).rows("find_customer") == 50
+
+
+def test_run_max_clusters_keeps_the_busiest_and_names_the_rest(log):
+    output = cli("run", log, "--max-clusters", 2).stdout
+    assert set(rubrics()) == {"reply", "find_customer", None}
+    assert re.search(r"Skipped, beyond the busiest 2: support/get_order \(\d+\), ", output)
+
+
+def test_run_without_max_clusters_gives_the_model_to_the_busiest_twenty():
+    rows = [{"agent": "a", "action": f"tool{n}", "response": "ok"} for n in range(23) for _ in range(3 + n)]
+    with Provider() as provider:
+        cli("run", write_log("log.jsonl", rows), *provider.options())
+    assert {action for action, r in rubrics().items() if not r.provenance.model} == {"tool0", "tool1", "tool2", None}
+
+
+def test_run_retention_spares_the_file(log, monkeypatch):
+    monkeypatch.setenv("RUBRICSTREAM_RETENTION_BYTES", "1")
+    monkeypatch.setenv("RUBRICSTREAM_SAMPLE_SESSIONS", "5")
+    cli("run", log)
+    assert len(results()[0][0]) == 120
+
+
+def test_dry_run_calls_and_writes_nothing_and_bounds_the_cost(log):
+    with Provider() as provider:
+        output = cli("run", log, "--dry-run", *provider.options()).stdout
+        assert (provider.requests, [path.name for path in Path().iterdir()]) == ([], [log])
+        assert "support/cancel_order" in output
+        cli("run", log, *provider.options())
+    most = float(re.search(r"could cost is \$([\d.]+)\.", output)[1])
+    assert 0 < sum(rubric.provenance.cost for rubric in rubrics().values()) <= most
+
+
+def test_run_provider_down_publishes_checks_and_resumes_later(log, monkeypatch):
+    monkeypatch.setenv("RUBRICSTREAM_RETRIES", "0")
+    with Provider() as provider:
+        answer, provider.default = provider.default, lambda seen: Fault(503)
+        assert "model pending" in cli("run", log, *provider.options()).stdout
+        assert rubrics()["get_order"].provenance.pending
+        assert rubrics()["get_order"].items
+        provider.default = answer
+        cli("run", log, *provider.options())
+    assert not any(rubric.provenance.pending for rubric in rubrics().values())
+    assert rubrics()["get_order"].diagnosis.model
+
+
+def test_run_no_money_publishes_checks_and_marks_the_rest(log):
+    with Provider() as provider:
+        cli("run", log, *provider.options(), "--max-spend", 0)
+        assert not provider.requests
+    assert rubrics()["get_order"].provenance.pending
+    assert rubrics()["get_order"].diagnosis.unmeasured
+
+
+def test_run_wrong_key_stops_at_once_and_the_next_run_works(log):
+    with Provider() as provider:
+        provider.default = lambda seen: Fault(401)
+        assert "key" in cli("run", log, *provider.options(), status=1).stderr
+        assert len(provider.requests) <= 4
+    cli("run", log)
+    assert rubrics()["get_order"].items
+
+
+def test_run_control_characters_in_a_row_do_not_reach_the_terminal():
+    rows = [{"id": f"\x1b[2J{n}", "agent": "a", "action": "b", "response": "ok", "success": n > 0} for n in range(30)]
+    result = cli("run", write_log("log.jsonl", rows), color=True)
+    assert "\\x1b[2J0" in result.output
+    assert "\x1b" not in result.output
+
+
+def test_help_and_import_load_nothing_heavy():
+    program = (
+        "import sys, rubricstream\nfrom rubricstream_cli.main import main\nmain(['--help'], standalone_mode=False)\n"
+        "sys.exit(str({'litellm', 'faust', 'sqlalchemy', 'pydantic'} & set(sys.modules)).replace('set()', '') or 0)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
