@@ -6,21 +6,23 @@ import logging
 import click
 from tqdm import tqdm
 
-from rubricstream.events import Rejected
-from rubricstream.runtime.kafka.publishing import publish
+from rubricstream.errors import InputError
+from rubricstream.runtime.kafka.publishing import publisher
 from rubricstream.runtime.kafka.replay import replay
 from rubricstream.settings import Settings
 from rubricstream.settings.workers import KAFKA_OPTIONS
 from rubricstream_cli.options import with_settings
+from rubricstream_cli.rejects import RejectReport
+from rubricstream_cli.terminal import counted, say
 from rubricstream_ingest.files import read_rows
 
 
-@click.command("publish")
+@click.command()
 @click.argument("files", nargs=-1, type=click.Path(exists=True, allow_dash=True))
 @click.option("--rejected", is_flag=True, help="Instead of files, send again what the workers have rejected.")
 @with_settings(*KAFKA_OPTIONS, "agent", "column")
 def command(files: tuple[str, ...], rejected: bool, settings: Settings) -> None:
-    """Send the rows of audit logs to the audit topic, as they are. Ingest redacts them.
+    """Send the rows of audit logs to the audit topic, unredacted, as an agent would. Ingest redacts them.
 
     Rows that were sent before count once.
     """
@@ -28,29 +30,21 @@ def command(files: tuple[str, ...], rejected: bool, settings: Settings) -> None:
         raise click.UsageError("Name files, or give --rejected.")
     # The error that ends the command says the same as the client's log, once.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
-    if rejected:
-        _replay(settings)
-    else:
-        _publish(files, settings)
+    asyncio.run(_replay(settings) if rejected else _publish(files, settings))
 
 
-def _publish(files: tuple[str, ...], settings: Settings) -> None:
-    skipped = 0
-
-    def report(rejection: Rejected) -> None:
-        nonlocal skipped
-        skipped += 1
-        click.echo(f"Skipped {rejection.place!r}: {rejection.reason!r}", err=True)
-
-    rows = read_rows(files, settings.model_copy(update={"redact": False}), report)
-    sent = asyncio.run(publish(tqdm(rows, unit=" rows", disable=None, delay=2, leave=False), settings))
-    if skipped and not sent:
-        raise click.ClickException("No row could be read.")
-    click.echo(f"Sent {sent} rows to {settings.topic_prefix}audit. Skipped {skipped}.", err=True)
+async def _publish(files: tuple[str, ...], settings: Settings) -> None:
+    async with publisher(settings) as audit:
+        with RejectReport() as report:
+            rows = read_rows(files, settings.model_copy(update={"redact": False}), report)
+            await audit.publish(row.as_record() for row in tqdm(rows, unit=" rows", delay=1, leave=False, disable=None))
+    if not audit.sent:
+        raise InputError(f"No valid rows in {', '.join(files)}. A row needs at least `agent` and `action`.")
+    say(f"Sent {counted(audit.sent, 'row')} to {settings.topic_prefix}audit.")
 
 
-def _replay(settings: Settings) -> None:
-    result = asyncio.run(replay(settings))
+async def _replay(settings: Settings) -> None:
+    result = await replay(settings)
     for place in result.gone:
-        click.echo(f"The broker no longer has {place!r}", err=True)
-    click.echo(f"Sent {result.sent} messages again. {len(result.gone)} are gone.", err=True)
+        say(f"The broker no longer has {place}", err=True)
+    say(f"Sent {counted(result.sent, 'message')} again.")

@@ -13,11 +13,11 @@ from rubricstream.settings.workers import KAFKA_OPTIONS
 from rubricstream.store import Store
 from rubricstream.store.keys import check_key
 from rubricstream_cli.options import with_settings
-from rubricstream_cli.wiring import build_service
+from rubricstream_cli.wiring import DRAFTING, build_service
 from rubricstream_ingest.service import Ingest
 
 
-@click.command("worker")
+@click.command()
 @click.argument("service", type=click.Choice(list(METRICS_PORTS)))
 @with_settings(
     "database",
@@ -40,9 +40,12 @@ def _work(name: str, settings: Settings, store: Store) -> Work:
     if name == "ingest":
         check_key(store, settings, replicated=True)
         return Work(intake=Ingest(settings))
-    # The grader calls no model itself, so the gateway serves one event loop.
+    # Of the services in one process only one calls models, so the gateway stays on one event loop.
     gateway = Gateway(settings, store, per="day")
+    has_judge = name == "grader" and settings.model_for(Role.JUDGE)
+    if has_judge or name in DRAFTING:
+        gateway.check()
     service = build_service(name, settings, store, gateway)
-    if name == "grader" and settings.model_for(Role.JUDGE):
-        return Work(stream=[service], slow=[build_service("judge", settings, store, gateway)])
-    return Work(stream=[service]) if name in {"clusterer", "grader"} else Work(slow=[service])
+    if name in DRAFTING:
+        return Work(slow=[service])
+    return Work(stream=[service], slow=[build_service("judge", settings, store, gateway)] if has_judge else [])

@@ -89,22 +89,22 @@ class Topics:
     prefix: str = field(default_factory=lambda: f"test-{uuid.uuid4().hex[:12]}.")
 
     async def names(self):
-        async with self._admin() as admin:
+        async with self.admin() as admin:
             return [name for name in await admin.list_topics() if name.startswith(self.prefix)]
 
     async def partitions(self, topic):
         """0 if there is no such topic."""
-        async with self._admin() as admin:
+        async with self.admin() as admin:
             return len((await admin.describe_topics([self.prefix + topic]))[0]["partitions"])
 
     async def delete(self, *topics):
         """Delete the named topics, or all."""
         names = [self.prefix + topic for topic in topics] or await self.names()
-        async with self._admin() as admin:
+        async with self.admin() as admin:
             await admin.delete_topics(names)
 
     @asynccontextmanager
-    async def _admin(self):
+    async def admin(self):
         from aiokafka.admin import AIOKafkaAdminClient
 
         admin = AIOKafkaAdminClient(bootstrap_servers=self.address)

@@ -86,7 +86,13 @@ class OnKafka(Runtime):
     def until_ready(self):
         self.until(lambda: not self.worker.health.unready())
 
+    def until_ended(self):
+        wait_until(lambda: not self._thread.is_alive())
+
+    def ask_to_stop(self):
+        self._loop.call_soon_threadsafe(self.worker.stop)
+
     def stop(self):
         if self._thread and self._thread.is_alive():
-            self._loop.call_soon_threadsafe(self.worker.stop)
-            wait_until(lambda: not self._thread.is_alive())
+            self.ask_to_stop()
+            self.until_ended()

@@ -1,12 +1,12 @@
 """Sends rows to the `audit` topic, as an agent would: one row a message, keyed by its session."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from contextlib import aclosing, asynccontextmanager
+from typing import Any
 
 import msgspec
 
 from rubricstream.events import Message, Topic
-from rubricstream.rows import Row
 from rubricstream.runtime.kafka.cluster import connect
 from rubricstream.runtime.kafka.connection import BrokerAway
 from rubricstream.runtime.kafka.sender import Sender
@@ -15,24 +15,32 @@ from rubricstream.settings import Settings
 GROUP_BYTES = 4 * 2**20
 
 
-async def publish(rows: Iterable[Row], settings: Settings) -> int:
-    """The number of rows that the broker now has."""
-    sent = 0
-    async with connect(settings, (Topic.AUDIT, Topic.REJECTED)) as cluster, aclosing(Sender(cluster)) as sender:
-        for group in _groups(rows):
+class Publisher:
+    def __init__(self, sender: Sender) -> None:
+        self.sent = 0
+        self._sender = sender
+
+    async def publish(self, records: Iterable[Mapping[str, Any]]) -> None:
+        """Return once the broker has these rows, which are in the public format and name their session."""
+        for group in _groups(records):
             try:
-                await sender.send(group)
+                await self._sender.send(group)
             except BrokerAway as error:
-                raise BrokerAway(f"{error}. {sent} rows were sent. Publish again: repeats are dropped.") from None
-            sent += len(group)
-    return sent
+                raise BrokerAway(f"{error}. {self.sent} rows were sent. Send all again: repeats count once.") from None
+            self.sent += len(group)
 
 
-def _groups(rows: Iterable[Row]) -> Iterator[list[Message]]:
+@asynccontextmanager
+async def publisher(settings: Settings) -> AsyncIterator[Publisher]:
+    async with connect(settings, (Topic.AUDIT, Topic.REJECTED)) as cluster, aclosing(Sender(cluster)) as sender:
+        yield Publisher(sender)
+
+
+def _groups(records: Iterable[Mapping[str, Any]]) -> Iterator[list[Message]]:
     group: list[Message] = []
     size = 0
-    for row in rows:
-        group.append(Message(Topic.AUDIT, row.session_id.encode(), msgspec.json.encode(row.as_record())))
+    for record in records:
+        group.append(Message(Topic.AUDIT, record["session_id"].encode(), msgspec.json.encode(record)))
         size += len(group[-1].value)
         if size >= GROUP_BYTES:
             yield group
