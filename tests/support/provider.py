@@ -100,6 +100,13 @@ class Seen:
         return _text((self.body.get("messages") or self.body["contents"])[-1])
 
     @property
+    def max_tokens(self):
+        body = self.body
+        return (
+            body.get("max_tokens") or body.get("max_completion_tokens") or body["generationConfig"]["max_output_tokens"]
+        )
+
+    @property
     def schema(self):
         body = self.body
         config = body.get("generationConfig", {})
@@ -260,10 +267,11 @@ def _anthropic(say, content, model):
 
 
 def _gemini(say, content, model):
+    prompt = say.input_tokens + say.cache_write_tokens
     usage = {
-        "promptTokenCount": say.input_tokens,
+        "promptTokenCount": prompt,
         "candidatesTokenCount": say.output_tokens,
-        "totalTokenCount": say.input_tokens + say.output_tokens,
+        "totalTokenCount": prompt + say.output_tokens,
     }
     candidate = {
         "content": {"role": "model", "parts": [] if content is None else [{"text": content}]},

@@ -4,6 +4,7 @@ import asyncio
 import math
 import random
 import time
+from asyncio import sleep
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -114,7 +115,7 @@ class Gateway:
                 return cached
             require_key(model, self.settings)
             async with self._turns:
-                deadline = asyncio.get_running_loop().time() + self.settings.deadline_seconds
+                deadline = asyncio.get_running_loop().time() + self.settings.seconds_per_call
                 progress = _Progress(deadline, self.settings.retries)
                 try:
                     text = await self._valid_text(call, progress)
@@ -163,7 +164,7 @@ class Gateway:
                 metrics.REFUSALS.labels(*call.labels, "budget").inc()
                 raise
             except TimeoutError:
-                waited = f"no answer within {self.settings.deadline_seconds:g} s (--deadline-seconds)"
+                waited = f"no answer within {self.settings.seconds_per_call:g} s (--deadline-seconds)"
                 outcome = Failure(Kind.DEADLINE, waited, None)
             if isinstance(outcome, Answer):
                 breaker.answered()
@@ -179,7 +180,7 @@ class Gateway:
                     breaker.trip(error, outcome.retry_after)
                 raise error
             progress.retries_left -= 1
-            await asyncio.sleep(pause)
+            await sleep(pause)
 
     async def _attempt(self, call: Call, progress: _Progress, *, again: bool) -> Answer | Failure:
         async with self._budget.reserve(call.request.role, call.worst_case()) as reservation:

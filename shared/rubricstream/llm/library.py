@@ -2,6 +2,7 @@
 
 import logging
 import os
+import warnings
 from functools import cache
 from typing import Any
 
@@ -17,4 +18,6 @@ def litellm() -> Any:
     # These log prompts, URLs with keys in them, and errors in which a server echoes a key.
     for name in ("LiteLLM", "openai", "httpx", "httpcore"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
+    # Pydantic remarks on LiteLLM's own types at the first call to Gemini.
+    warnings.filterwarnings("ignore", message=".* on TypedDict class .* the `ReadOnly` qualifier")
     return library

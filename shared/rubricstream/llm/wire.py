@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import from_json
 
 from rubricstream.errors import SetupError
 from rubricstream.llm.calls import Request
@@ -63,7 +62,7 @@ class Call:
             api_base=settings.api_base,
             # The client libraries insist on a key, though a server of one's own may want none.
             api_key="no-key" if _has_own_server(self.model, settings) and _missing_keys(self.model) else None,
-            timeout=settings.deadline_seconds + 1,
+            timeout=settings.seconds_per_call + 1,
             num_retries=0,
             max_retries=0,
             drop_params=True,
@@ -84,13 +83,16 @@ class Call:
         unwrapped = _WRAPPING.fullmatch(text)
         body = unwrapped[1] or unwrapped[2] or "" if unwrapped else text
         try:
-            from_json(body, allow_inf_nan=False)
-            return self.schema.model_validate_json(body)
+            value = self.schema.model_validate_json(body)
         except ValidationError as error:
             problem = error.errors()[0]
-            raise ValueError(f"{'.'.join(map(str, problem['loc']))[:80]!r}: {problem['msg'][:120]}") from None
+            place = f" at {'.'.join(map(str, problem['loc']))[:80]!r}" if problem["loc"] else ""
+            raise ValueError(f"{problem['msg'][:120]}{place}") from None
+        try:
+            json.dumps(value.model_dump(), allow_nan=False, default=str)
         except ValueError:
-            raise ValueError("it is not valid JSON") from None
+            raise ValueError("a number is not finite") from None
+        return value
 
 
 def require_key(model: Model, settings: ModelSettings) -> None:

@@ -79,8 +79,11 @@ class ModelSettings(BaseModel):
     concurrency: int | None = Field(
         None, ge=1, description="Most model calls at once, per process. Default: 4, or 1 with a price of 0,0."
     )
-    deadline_seconds: float = Field(
-        180, gt=0, allow_inf_nan=False, description="Longest that a model call may take, retries included."
+    deadline_seconds: float | None = Field(
+        None,
+        gt=0,
+        allow_inf_nan=False,
+        description="Longest that a model call may take, retries included. Default: 120, or 300 with a price of 0,0.",
     )
     retries: int = Field(2, ge=0, le=10, description="Further attempts when a provider is busy or fails.")
     context_tokens: int | None = Field(
@@ -96,8 +99,16 @@ class ModelSettings(BaseModel):
 
     @property
     def calls_at_once(self) -> int:
-        """A free model is a local one. Calls would queue at its server, and use up their deadlines there."""
-        return self.concurrency or (1 if Price(0, 0) in self.prices.values() else 4)
+        return self.concurrency or (1 if self._is_local else 4)
+
+    @property
+    def seconds_per_call(self) -> float:
+        return self.deadline_seconds or (300 if self._is_local else 120)
+
+    @property
+    def _is_local(self) -> bool:
+        """A free model is a local one: it is slow, and further calls would only queue at its server."""
+        return Price(0, 0) in self.prices.values()
 
     @property
     def prices(self) -> dict[str, Price]:
