@@ -31,25 +31,29 @@ class Decision(BaseModel):
     holds: StrictBool
 
 
-async def judge_row(gateway: Gateway, rubric: Rubric, session: Session, row_id: str | None) -> Decisions:
-    """Judge a row by what came before it or, without a row, the whole session. Raises ModelUnavailable."""
+async def judge_row(
+    gateway: Gateway, rubric: Rubric, session: Session, row_id: str | None, variant: int = 0
+) -> Decisions:
+    """Judge a row by what came before it or, without a row, the whole session. Raises ModelUnavailable.
+
+    Each `variant` above zero is a further judging, sampled at the model's own temperature.
+    """
+
+    async def decide(model: str | None, asked: Sequence[Item]) -> Decisions:
+        return await _decide(gateway, _request(gateway, model, asked, session, row_id, variant), asked) if asked else {}
+
     items = [item for item in rubric.items if item.enabled and item.check is None]
     screen, strong = gateway.model_for(Role.JUDGE), gateway.settings.strong_judge_model
-    screened = await _decide(gateway, screen or strong, items, session, row_id)
+    screened = await decide(screen or strong, items)
     if screen is None or strong in {None, screen}:
         return screened
     passed: Decisions = {item_id: None for item_id, reason in screened.items() if reason is None}
-    doubtful = [item for item in items if item.id not in passed]
-    return passed | await _decide(gateway, strong, doubtful, session, row_id)
+    return passed | await decide(strong, [item for item in items if item.id not in passed])
 
 
-async def _decide(
-    gateway: Gateway, model: str | None, items: Sequence[Item], session: Session, row_id: str | None
-) -> Decisions:
-    if not items:
-        return {}
+async def _decide(gateway: Gateway, request: Request, items: Sequence[Item]) -> Decisions:
     try:
-        reply = await gateway.ask(_request(gateway, model, items, session, row_id), _schema(len(items)))
+        reply = await gateway.ask(request, _schema(len(items)))
     except BadReply as error:
         log.warning("Items stay unmeasured: %s", error)
         return {}
@@ -60,7 +64,7 @@ async def _decide(
 
 
 def _request(
-    gateway: Gateway, model: str | None, items: Sequence[Item], session: Session, row_id: str | None
+    gateway: Gateway, model: str | None, items: Sequence[Item], session: Session, row_id: str | None, variant: int
 ) -> Request:
     history, row = _up_to(session, row_id)
     max_tokens = _TOKENS_PER_ITEM * (len(items) + 1)
@@ -70,7 +74,7 @@ def _request(
     room = min(_SESSION_BYTES, gateway.room(Role.JUDGE, max_tokens, model) - frame)
     call = quote_row(row, room // 3 if history else room) if row else ""
     user = render(_HERE / "user.j2", history=quote_rows(history, room - size(call)), call=call, **facts)
-    return Request(Role.JUDGE, system, user, max_tokens, model, temperature=0)
+    return Request(Role.JUDGE, system, user, max_tokens, model, variant, temperature=None if variant else 0)
 
 
 def _up_to(session: Session, row_id: str | None) -> tuple[list[Row], Row | None]:

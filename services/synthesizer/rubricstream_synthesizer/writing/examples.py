@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rubricstream.llm.prompts import quote, quote_row, quote_rows, size
+from rubricstream.llm.prompts import quote, quote_rows, size
 from rubricstream.rows import Row
 from rubricstream.sessions import Session
 
-_ROWS = 5
+_ROWS = 4
 _SESSIONS = 3
 _EARLIER_ACTIONS = 8
 
@@ -57,11 +57,12 @@ def _spread(sites: list[_Site], count: int) -> list[_Site]:
 
 
 def _in_context(site: _Site, limit: int) -> str:
-    """The user's request, the steps taken since, the user's last word, and the row."""
+    """The steps so far, the user's first and last words, the latest result, and the row."""
     before = site.session.rows[: site.place]
-    turns = [row for row in before if row.role == "user"]
-    actions = [*dict.fromkeys(row.action for row in reversed(before) if not row.is_context)][:_EARLIER_ACTIONS]
-    lines = [quote_row(row, limit // 5) for row in turns[:1]]
-    lines += [quote({"earlier_actions": actions[::-1]}, limit // 5)] if actions else []
-    lines += [quote_row(row, limit // 5) for row in turns[1:][-1:]]
-    return "\n".join([*lines, quote_row(site.row, limit - sum(size(line) + 1 for line in lines))])
+    turns = [place for place, row in enumerate(before) if row.role == "user"]
+    steps = [place for place, row in enumerate(before) if not row.is_context]
+    calls = [place for place in steps if before[place].tool or before[place].arguments is not None]
+    actions = [*dict.fromkeys(before[place].action for place in reversed(steps))][:_EARLIER_ACTIONS]
+    heading = quote({"earlier_actions": actions[::-1]}, limit // 5)
+    rows = [before[place] for place in sorted({*turns[:1], *turns[-1:], *calls[-1:]})]
+    return f"{heading}\n{quote_rows([*rows, site.row], limit - size(heading) - 1)}"

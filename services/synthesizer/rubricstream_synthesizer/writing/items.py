@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from pydantic import BaseModel, Field
 
@@ -14,10 +14,11 @@ from rubricstream.rubrics.model import Item
 from rubricstream.sessions import Session
 from rubricstream_synthesizer.writing.examples import examples
 from rubricstream_synthesizer.writing.particulars import Particulars
+from rubricstream_synthesizer.writing.proposals import RowProposal, SessionProposal, as_items
 
-MOST_ITEMS = 3
+_MOST_CHECKS = 2
 _HERE = Path(__file__).parent
-_EXAMPLE_BYTES = 5500
+_EXAMPLE_BYTES = 4500
 _REPLY_TOKENS = 400
 _WORDS = 30
 _CHARACTERS = 240
@@ -39,9 +40,19 @@ class Criterion(BaseModel):
     violation: str
 
 
-class Criteria(BaseModel):
-    # Servers that constrain decoding obey the bound. From the others, a longer list is no bad reply.
-    criteria: list[Criterion] = Field(json_schema_extra={"maxItems": MOST_ITEMS})
+# A criterion per question. Asked for a list, a small model pads it with rules that fit one sample.
+class _Criteria(BaseModel):
+    request: Criterion | None
+    facts: Criterion | None
+
+
+# Servers that constrain decoding obey `maxItems`. From the others, a longer list is no bad reply.
+class RowCriteria(_Criteria):
+    checks: list[RowProposal] = Field(json_schema_extra={"maxItems": _MOST_CHECKS})
+
+
+class SessionCriteria(_Criteria):
+    checks: list[SessionProposal] = Field(json_schema_extra={"maxItems": _MOST_CHECKS})
 
 
 async def write_items(
@@ -49,44 +60,57 @@ async def write_items(
 ) -> Written:
     """One call. Raises ModelUnavailable or BadReply."""
     request, shown = _request(gateway, agent, action, sessions, mined)
-    reply = await gateway.ask(request, Criteria)
+    reply = await gateway.ask(request, _schema(action))
+    written = cast(RowCriteria | SessionCriteria, reply.value)
     particulars = Particulars("\n".join(shown), sessions)
     items: list[Item] = []
-    for criterion in reply.value.criteria:
-        text, violation = _one_line(criterion.requirement), _one_line(criterion.violation)
-        if _is_short(text) and not particulars.within(text) and not _repeats(text, [*mined, *items]):
-            usable = _is_short(violation) and not particulars.within(violation)
-            items.append(_item(text, violation if usable else ""))
-    return Written(items[:MOST_ITEMS], [], reply.cost, reply.model)
+    for criterion in filter(None, (written.request, written.facts)):
+        violation = "" if particulars.within(criterion.violation) else criterion.violation
+        item = as_item(criterion.requirement, violation, [*mined, *items])
+        if item and not particulars.within(item.text):
+            items.append(item)
+    checks = [item for item in as_items(written.checks[:_MOST_CHECKS], mined) if not particulars.within(item.text)]
+    return Written(items, checks, reply.cost, reply.model)
 
 
 def most_cost(
     gateway: Gateway, agent: str, action: str | None, sessions: Sequence[Session], mined: Sequence[Item]
 ) -> float:
+    """The most that `write_items` can pay for replies."""
+    if gateway.model_for(Role.SYNTHESIZER) is None:
+        return 0.0
     request, _ = _request(gateway, agent, action, sessions, mined)
-    return TRIES * gateway.worst_case(request, Criteria)
+    return TRIES * gateway.worst_case(request, _schema(action))
+
+
+def as_item(requirement: str, violation: str, others: Sequence[Item]) -> Item | None:
+    """A model's sentence as an item to be judged, unless it is empty, too long, or says what another item does."""
+    text, violation = _one_line(requirement), _one_line(violation)
+    if not _is_short(text) or _repeats(text, others):
+        return None
+    name = "-".join([word for word in _words(text) if word.isascii()][:4])[:60]
+    return Item(
+        id=f"{name}-{digest(text)[:4]}".lstrip("-"),
+        text=f"{text}.",
+        violation=violation if _is_short(violation) else "",
+        origin="model",
+        provisional=True,
+    )
+
+
+def _schema(action: str | None) -> type[_Criteria]:
+    return SessionCriteria if action is None else RowCriteria
 
 
 def _request(
     gateway: Gateway, agent: str, action: str | None, sessions: Sequence[Session], mined: Sequence[Item]
 ) -> tuple[Request, list[str]]:
-    system = render(_HERE / "system.j2", whole_sessions=action is None, most=MOST_ITEMS)
+    system = render(_HERE / "system.j2", whole_sessions=action is None, most_checks=_MOST_CHECKS)
     facts = {"agent": agent, "action": action, "covered": [item.text for item in mined if item.kind == "fault"]}
     frame = size(system) + size(render(_HERE / "user.j2", examples=[""] * 10, **facts))
     shown = examples(action, sessions, min(_EXAMPLE_BYTES, gateway.room(Role.SYNTHESIZER, _REPLY_TOKENS) - frame))
     user = render(_HERE / "user.j2", examples=shown, **facts)
     return Request(Role.SYNTHESIZER, system, user, _REPLY_TOKENS, temperature=0), shown
-
-
-def _item(text: str, violation: str) -> Item:
-    name = "-".join([word for word in _words(text) if word.isascii()][:4])[:60]
-    return Item(
-        id=f"{name}-{digest(text)[:4]}".lstrip("-"),
-        text=f"{text}.",
-        violation=violation,
-        origin="model",
-        provisional=True,
-    )
 
 
 def _one_line(text: str) -> str:
