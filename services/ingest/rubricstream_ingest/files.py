@@ -1,30 +1,200 @@
-"""Rows from files."""
+"""Rows and labels from files, folders and standard input."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from rubricstream.errors import InputError
 from rubricstream.events import Rejected
 from rubricstream.intake import RowParser
-from rubricstream.intake.values import parse_json
+from rubricstream.intake.labels import LabelParser
+from rubricstream.intake.values import encode
+from rubricstream.labels import Label
 from rubricstream.rows import Row
 from rubricstream.settings import Settings
 from rubricstream_ingest.identity import Occurrences
+from rubricstream_ingest.rejections import rejection
+from rubricstream_ingest.shapes import Record, Shapes, wrapped
+from rubricstream_ingest.sources import Source, opened, sources_of
+from rubricstream_ingest.syntax import Document, Unreadable, read_documents
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+OnReject = Callable[[Rejected], None]
+
+_ROWS = (
+    "rows with an agent and an action (JSON, CSV or TSV; --column FIELD=COLUMN maps other names), "
+    "OpenTelemetry spans of tools or models, OpenAI or Anthropic messages, or a Langfuse export"
+)
+_LABELS = "labels with a session_id or an id, and a label that is pass or fail (JSON, CSV or TSV)"
+_SAMPLE = 100
+_NAMES_SHOWN = 12
 
 
-def read_rows(paths: Iterable[str | Path], settings: Settings, on_reject: Callable[[Rejected], None]) -> Iterator[Row]:
+def read_rows(paths: Iterable[str | Path], settings: Settings, on_reject: OnReject) -> Iterator[Row]:
+    """Valid, redacted rows, in the files' order. With no path, those of the audit table, if the settings name one.
+
+    Raises InputError if a named file has content but no row, or if there is no row at all.
+    """
+    paths = list(paths)
+    if not paths and settings.audit_url:
+        from rubricstream_ingest.table import read_table  # Its clients are slow to import.
+
+        return read_table(settings, on_reject)
     parser = RowParser(settings)
-    for path in paths:
+    return _read(paths, _ROWS, lambda source: _RowFile(source, parser, settings, on_reject))
+
+
+def read_labels(paths: Iterable[str | Path], settings: Settings, on_reject: OnReject) -> Iterator[Label]:
+    """Valid, redacted labels, in the files' order. Raises InputError as `read_rows` does."""
+    # The format that the user has named is that of the rows.
+    settings = settings.model_copy(update={"format": None})
+    parser = LabelParser(settings)
+    return _read(list(paths), _LABELS, lambda source: _LabelFile(source, parser, settings, on_reject))
+
+
+def _read(paths: list[str | Path], expected: str, file_of: Callable[[Source], "_File[T]"]) -> Iterator[T]:
+    found_any = False
+    for source in sources_of(paths):
+        file = file_of(source)
+        yield from file.read()
+        found_any = found_any or file.count > 0
+        if file.count or not file.finding:
+            continue
+        if not source.in_folder:
+            raise InputError(f"{source.name}: {file.finding}. Expected {expected}.")
+        log.warning("Skipped %s: %s", source.name, file.finding)
+    if paths and not found_any:
+        raise InputError(f"Found nothing in {', '.join(map(str, paths))}. Expected {expected}.")
+
+
+class _File(Generic[T]):
+    """One reading of one source."""
+
+    def __init__(
+        self, source: Source, parser: RowParser | LabelParser, settings: Settings, on_reject: OnReject
+    ) -> None:
+        self._source = source
+        self._name = source.name
+        self._columns, self._redactor = parser.columns, parser.redactor
+        self._settings = settings
+        self._on_reject = on_reject
+        self.count = 0
+        self.finding: str | None = None
+        """What was found, for when it gave nothing."""
+
+    def read(self) -> Iterator[T]:
+        try:
+            with opened(self._source, self._settings.max_inflation) as (head, stream):
+                documents = read_documents(head, stream, self._columns, self._settings)
+                yield from self._values(self._until_broken(documents))
+        except InputError as error:
+            self.finding = str(error)
+
+    def _values(self, documents: Iterator[Document]) -> Iterator[T]:
+        raise NotImplementedError
+
+    def _until_broken(self, documents: Iterator[Document]) -> Iterator[Document]:
+        line = 0
+        try:
+            for document in documents:
+                line = document[0]
+                yield document
+        except InputError as error:
+            if not line:
+                raise
+            yield line, Unreadable(f"nothing after this was read: {error}")
+
+    def _reject(self, place: str, reason: str, value: object) -> None:
+        rejected = rejection(self._redactor, place, reason, value)
+        if self.finding is None:
+            names = (
+                [repr(self._redactor.redact(name)[:40]) for name in islice(value, _NAMES_SHOWN)]
+                if isinstance(value, dict)
+                else []
+            )
+            self.finding = f"nothing could be read. At {place}: {reason}" + (
+                f"; found {', '.join(names)}" if names else ""
+            )
+        self._on_reject(rejected)
+
+
+class _RowFile(_File[Row]):
+    def __init__(self, source: Source, parser: RowParser, settings: Settings, on_reject: OnReject) -> None:
+        super().__init__(source, parser, settings, on_reject)
+        self._parser = parser
+
+    def _values(self, documents: Iterator[Document]) -> Iterator[Row]:
+        records = self._records(documents)
+        sample = list(islice(records, _SAMPLE))
+        layouts = [self._columns.layout(tuple(record)).columns for _, record in sample if type(record) is dict]
+        fields = {field for layout in layouts for field in layout}
+        if self._source.in_folder and sample and not fields & {"action", "tool"}:
+            self.finding = "it holds no rows"
+            return
+        # A whole table may lack a column. One row that lacks what the others have is a bad row.
+        agent = None if "agent" in fields else self._source.agent
+        action_is_tool = "action" not in fields
         occurrences = Occurrences()
-        with Path(path).open("rb") as lines:
-            for number, line in enumerate(lines, 1):
-                if line.isspace():
-                    continue
+        parse = self._parser.decoded_row
+        for place, record in chain(sample, records):
+            try:
+                row = parse(self._with_action(record) if action_is_tool else record, "", None, agent)
+            except InputError as error:
+                self._reject(place, str(error), record)
+                continue
+            if not row.id:
+                occurrences.name(row)
+            self.count += 1
+            yield row
+
+    def _with_action(self, record: object) -> object:
+        if type(record) is not dict:
+            return record
+        columns = self._columns.layout(tuple(record)).columns
+        return record if "action" in columns or "tool" not in columns else record | {"action": record[columns["tool"]]}
+
+    def _records(self, documents: Iterator[Document]) -> Iterator[Record]:
+        shapes = Shapes(self._parser, self._settings, self._reject)
+        name, is_row = self._name, shapes.is_row
+        held_bytes = 0
+        for line, value in documents:
+            if is_row(value):
+                yield f"{name}:{line}", value
+            elif isinstance(value, Unreadable):
+                self._reject(f"{name}:{line}", value.reason, value.text)
+            else:
+                held = shapes.held
+                yield from shapes.add(value, f"{name}:{line}", self._source.agent)
+                held_bytes += len(encode(value)) if shapes.held > held else 0
+                if held_bytes > self._settings.max_document_bytes:
+                    held_bytes = 0
+                    yield from shapes.flush(final=False)
+        if shapes.held:
+            self.finding = self.finding or "found spans or messages, but no tool call and no text in them"
+        yield from shapes.flush(final=True)
+
+
+class _LabelFile(_File[Label]):
+    def __init__(self, source: Source, parser: LabelParser, settings: Settings, on_reject: OnReject) -> None:
+        super().__init__(source, parser, settings, on_reject)
+        self._parser = parser
+
+    def _values(self, documents: Iterator[Document]) -> Iterator[Label]:
+        for line, value in documents:
+            place = f"{self._name}:{line}"
+            if isinstance(value, Unreadable):
+                self._reject(place, value.reason, value.text)
+                continue
+            inner = wrapped(value)
+            for number, record in enumerate([value] if inner is None else inner, 1):
                 try:
-                    row = parser.decoded_row(parse_json(line), "")
+                    label = self._parser.label(record)
                 except InputError as error:
-                    on_reject(Rejected(place=f"{path}:{number}", reason=str(error), text=""))
+                    self._reject(place if inner is None else f"{place} #{number}", str(error), record)
                     continue
-                if not row.id:
-                    occurrences.name(row)
-                yield row
+                self.count += 1
+                yield label

@@ -1,38 +1,105 @@
-"""Ingest on a stream."""
+"""Ingest on a stream: Kafka's audit topic, or the bodies of HTTP requests."""
 
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from rubricstream.errors import InputError
 from rubricstream.events import Rejected, RowBatch
 from rubricstream.ids import digest
 from rubricstream.intake import RowParser
 from rubricstream.intake.values import parse_json
+from rubricstream.metrics.ingest import ROWS
 from rubricstream.rows import Row
 from rubricstream.runtime.service import Arrival
 from rubricstream.settings import Settings
 from rubricstream_ingest.packing import pack_timed
+from rubricstream_ingest.rejections import rejection
+from rubricstream_ingest.shapes import Record, Shapes, otlp
+from rubricstream_ingest.syntax.documents import too_large
+from rubricstream_ingest.syntax.protobuf import is_protobuf, parse_protobuf
+
+_UNNAMED_AGENT = "agent"
+_GZIP_FRAME = 16 + zlib.MAX_WBITS
 
 
 class Ingest:
+    """Use one per thread. Each message is read on its own, so that its rows do not depend on how it was batched."""
+
     def __init__(self, settings: Settings) -> None:
         self._parser = RowParser(settings)
+        self._shapes = Shapes(self._parser, settings, self._reject)
+        self._limit = settings.max_document_bytes
+        self._rows: list[tuple[Row, float]] = []
+        self._rejected: list[Rejected] = []
 
     def __call__(self, arrivals: Sequence[Arrival], partitions: int) -> list[RowBatch | Rejected]:
-        rows: list[tuple[Row, float]] = []
-        events: list[RowBatch | Rejected] = []
-        for place, key, value, time in arrivals:
+        self._rows, self._rejected = [], []
+        for arrival in arrivals:
             try:
-                document = parse_json(value)
+                value = self._parse(arrival.value)
             except InputError as error:
-                events.append(Rejected(place=place, reason=str(error), text=""))
+                is_json = arrival.value[:100].lstrip().startswith((b"{", b"["))
+                self._reject(arrival.place, str(error), arrival.value.decode(errors="replace") if is_json else None)
+            else:
+                self._read(arrival, value)
+        return self._events(partitions, min((arrival.time for arrival in arrivals), default=0.0))
+
+    def traces(self, request: Arrival, partitions: int, *, gzipped: bool = False) -> list[RowBatch | Rejected]:
+        """Read the body of `POST /v1/traces`, in protobuf or JSON.
+
+        Raises InputError if it is no OTLP request: the answer is then 400. Each `Rejected` is one span or row.
+        """
+        self._rows, self._rejected = [], []
+        body = self._unpack(request.value) if gzipped else request.value
+        value = (self._parse(body) if body else None) or {"resourceSpans": []}
+        if not isinstance(value, dict) or not otlp.is_request(value):
+            raise InputError("not an OTLP trace request: it has no resourceSpans")
+        self._read(request, value)
+        return self._events(partitions, request.time)
+
+    def _unpack(self, body: bytes) -> bytes:
+        unpacker = zlib.decompressobj(_GZIP_FRAME)
+        try:
+            unpacked = unpacker.decompress(body, self._limit + 1)
+        except zlib.error:
+            raise InputError("the gzip data is damaged") from None
+        if not unpacker.eof:
+            raise InputError(too_large(self._limit) if len(unpacked) > self._limit else "the gzip data is cut off")
+        return unpacked
+
+    def _parse(self, data: bytes) -> object:
+        if len(data) > self._limit:
+            raise InputError(too_large(self._limit))
+        return parse_protobuf(data) if data[:1] == b"\n" and is_protobuf(data) else parse_json(data)
+
+    def _read(self, arrival: Arrival, value: object) -> None:
+        place, key, _, time = arrival
+        session_id = _session_of(key) if key else None
+        records: Iterable[Record] = ((place, value),)
+        if not self._shapes.is_row(value):
+            records = chain(self._shapes.add(value, place, _UNNAMED_AGENT, session_id), self._shapes.flush(final=False))
+        for record_place, record in records:
+            try:
+                row = self._parser.decoded_row(record, "", session_id)
+            except InputError as error:
+                self._reject(record_place, str(error), record)
                 continue
-            for index, record in enumerate(document if type(document) is list else [document]):
-                try:
-                    row = self._parser.decoded_row(
-                        record, digest(place, index), key.decode(errors="replace") if key else None
-                    )
-                    rows.append((row, time if row.time is None else row.time))
-                except InputError as error:
-                    events.append(Rejected(place=place, reason=str(error), text=""))
-        events += pack_timed(rows, partitions, min((arrival.time for arrival in arrivals), default=0.0))
-        return events
+            if not row.id:
+                row.id = digest(record_place)
+                row.session_id = row.session_id or row.id
+            self._rows.append((row, time if row.time is None else row.time))
+
+    def _reject(self, place: str, reason: str, value: object) -> None:
+        self._rejected.append(rejection(self._parser.redactor, place, reason, value))
+
+    def _events(self, partitions: int, received_at: float) -> list[RowBatch | Rejected]:
+        rows, self._rows = self._rows, []
+        ROWS.inc(len(rows))
+        return [*self._rejected, *pack_timed(rows, partitions, received_at)]
+
+
+def _session_of(key: bytes) -> str:
+    """A binary key, such as a number or a UUID, is written in hex."""
+    text = key.decode(errors="surrogateescape")
+    return text if text.isprintable() else key.hex()

@@ -7,19 +7,29 @@ from typing import Any, NamedTuple
 from rubricstream.errors import SetupError
 
 ROW_COLUMNS: Mapping[str, Sequence[str]] = {
-    "id": ("row_id", "event_id", "call_id", "tool_call_id", "span_id", "uuid"),
+    "id": ("row_id", "uuid"),
     "created_at": ("timestamp", "time", "ts", "datetime", "event_time", "start_time", "started_at", "created", "date"),
     "session_id": ("session", "conversation_id", "thread_id", "trace_id", "run_id"),
     "agent": ("agent_name", "agent_id"),
     "action": ("action_name", "action_type", "operation"),
     "role": (),
-    "tool": ("tool_name", "function_name", "function"),
+    "tool": ("tool_name", "function_name"),
     "arguments": ("args", "input", "inputs", "params", "parameters", "tool_input", "tool_args", "request"),
     "response": ("output", "outputs", "result", "tool_output", "tool_result", "tool_response"),
     "success": ("ok", "succeeded", "is_success", "successful"),
     "session_end": (),
 }
 """Each field's other common names, the likeliest first."""
+
+LABEL_COLUMNS: Mapping[str, Sequence[str]] = {
+    "id": ROW_COLUMNS["id"],
+    "session_id": ROW_COLUMNS["session_id"],
+    "agent": ROW_COLUMNS["agent"],
+    "label": ("verdict", "outcome", "result", "grade", "passed", "success"),
+    "note": ("notes", "comment", "comments", "reason"),
+}
+
+_FIELDS = tuple({**ROW_COLUMNS, **LABEL_COLUMNS})
 
 
 class Layout(NamedTuple):
@@ -33,13 +43,14 @@ class Layout(NamedTuple):
 
 class Columns:
     def __init__(self, known: Mapping[str, Sequence[str]], chosen: Iterable[str] = ()) -> None:
-        """`chosen` are the user's FIELD=COLUMN pairs, which come before every known name."""
+        """`chosen` are the user's FIELD=COLUMN pairs, of rows and labels. They come before every known name."""
         self._names = {field: [field, *others] for field, others in known.items()}
         for pair in chosen:
             field, _, column = pair.partition("=")
-            if field not in known or not column:
-                raise SetupError(f"Bad column {pair!r}. Write FIELD=COLUMN, where FIELD is one of {', '.join(known)}.")
-            self._names[field].insert(0, column)
+            if field not in _FIELDS or not column:
+                raise SetupError(f"Bad column {pair!r}. Write FIELD=COLUMN, with one of {', '.join(_FIELDS)}.")
+            if field in known:
+                self._names[field].insert(0, column)
         self.layout = lru_cache(maxsize=256)(self._layout)
 
     def read(self, record: Mapping[str, Any]) -> tuple[Mapping[str, Any], dict[str, Any] | None]:

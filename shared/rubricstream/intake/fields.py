@@ -4,6 +4,7 @@ No message here repeats a value, since it has not been redacted yet.
 """
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from rubricstream.errors import InputError
@@ -43,9 +44,12 @@ def read_flag(value: object, field: str) -> bool | None:
     return _FLAGS[word]
 
 
-def read_time(value: object) -> float | None:
+def read_time(value: object, time_format: str | None = None) -> float | None:
     """Seconds since 1970. A time without a zone is in UTC."""
     try:
+        if time_format and isinstance(value, str):
+            with suppress(ValueError):
+                return _within_range(_seconds(datetime.strptime(value.strip(), time_format)))  # noqa: DTZ007
         if isinstance(value, str) and value[4:5] == "-":
             try:
                 return _within_range(_seconds(datetime.fromisoformat(value)))
@@ -55,7 +59,8 @@ def read_time(value: object) -> float | None:
         return None if text.lower() in _BLANKS else _within_range(_parse_time(text))
     except (ValueError, OverflowError):
         raise InputError(
-            "created_at must be a time from 1970 to 9998, as ISO 8601 text or as epoch seconds to nanoseconds"
+            "created_at must be a time from 1970 to 9998: ISO 8601, epoch seconds to nanoseconds, "
+            "or as --time-format says, such as '%d/%m/%Y %H:%M'"
         ) from None
 
 

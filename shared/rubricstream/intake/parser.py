@@ -6,6 +6,7 @@ from typing import Any
 from rubricstream.errors import InputError
 from rubricstream.intake.columns import ROW_COLUMNS, Columns
 from rubricstream.intake.fields import read_flag, read_name, read_time
+from rubricstream.intake.redaction import Redactor
 from rubricstream.intake.values import deeper_than, encode, plain, unwrap
 from rubricstream.rows import Row
 from rubricstream.settings import Settings
@@ -16,7 +17,9 @@ class RowParser:
 
     def __init__(self, settings: Settings) -> None:
         self.columns = Columns(ROW_COLUMNS, settings.column)
+        self.redactor = Redactor(settings)
         self._agent = settings.agent
+        self._time_format = settings.time_format
         self._max_bytes = settings.max_row_bytes
         self._max_nesting = settings.max_nesting
         self._max_name = settings.max_name_length
@@ -29,17 +32,20 @@ class RowParser:
             raise InputError("the row cannot be written as JSON") from None
         return self.decoded_row(copy, default_id)
 
-    def decoded_row(self, record: object, default_id: str, default_session: str | None = None) -> Row:
+    def decoded_row(
+        self, record: object, default_id: str, default_session: str | None = None, default_agent: str | None = None
+    ) -> Row:
         """The row of a value that came from `parse_json`."""
         if type(record) is not dict:
             raise InputError("a row must be a JSON object")
         fields, extra = self.columns.read(record)
         get, name = fields.get, self._name
-        agent = name(get("agent"), "agent") or name(self._agent, "agent")
+        agent = name(get("agent"), "agent") or name(self._agent or default_agent, "agent")
         action = name(get("action"), "action")
         if not agent or not action:
             raise InputError(f"{'action' if agent else 'agent'} is missing")
         row_id = name(get("id"), "id") or default_id
+        session_id = name(get("session_id"), "session_id") or name(default_session, "session_id")
         time, role, tool = get("created_at"), get("role"), get("tool")
         arguments, response = get("arguments"), get("response")
         success, ends = get("success"), get("session_end")
@@ -47,35 +53,41 @@ class RowParser:
             role = (name(role, "role") or "").lower() or None
         row = Row(
             row_id,
-            name(get("session_id"), "session_id") or name(default_session, "session_id") or row_id,
+            session_id or row_id,
             agent,
             action,
-            None if time is None else read_time(time),
+            None if time is None else read_time(time, self._time_format),
             role,
             None if tool is None else name(tool, "tool"),
             unwrap(arguments) if type(arguments) is str else arguments,
             unwrap(response, scalars=role != "user") if type(response) is str else response,
             success if success is None or type(success) is bool else read_flag(success, "success"),
-            ends is not None and bool(read_flag(ends, "session_end")),
+            not session_id or (ends is not None and bool(read_flag(ends, "session_end"))),
             extra,
         )
-        self._check_limits(row)
-        return row
+        redacted = self.redactor.row(row, self._checked_json(row))
+        if redacted is not row:
+            # A stand-in can be longer than what it replaces.
+            self._check_size(encode(redacted))
+        return redacted
 
     def _name(self, value: object, field: str) -> str | None:
         if type(value) is str and len(value) <= self._max_name and value.isprintable():
             return value.strip()
         return read_name(value, field, self._max_name)
 
-    def _check_limits(self, row: Row) -> bytes:
+    def _checked_json(self, row: Row) -> bytes:
         try:
             text = encode(row)
         except RecursionError:
             raise InputError(f"nested deeper than {self._max_nesting} levels (max_nesting)") from None
-        if len(text) > self._max_bytes:
-            raise InputError(f"larger than {self._max_bytes} bytes (max_row_bytes)")
+        self._check_size(text)
         if text.count(b"{") + text.count(b"[") > self._max_nesting and deeper_than(
             [row.arguments, row.response, row.extra], self._max_nesting
         ):
             raise InputError(f"nested deeper than {self._max_nesting} levels (max_nesting)")
         return text
+
+    def _check_size(self, text: bytes) -> None:
+        if len(text) > self._max_bytes:
+            raise InputError(f"larger than {self._max_bytes} bytes (max_row_bytes)")

@@ -7,6 +7,8 @@ import msgspec
 
 from rubricstream.errors import InputError
 
+NOT_TEXT = "not UTF-8 text (for a file, name its --encoding)"
+
 encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
 _OPENERS = frozenset('{["')
@@ -20,11 +22,13 @@ def parse_json(text: bytes | str) -> Any:
         try:
             return _decode(text)
         except ValueError:
-            return plain(json.loads(text if isinstance(text, str) else text.decode("utf-8-sig"), strict=False))
+            # Bytes that a file's reader could not decode are kept as surrogates, and fail here.
+            data = text.encode() if isinstance(text, str) else text
+            return plain(json.loads(data.decode("utf-8-sig"), strict=False))
     except RecursionError:
         raise InputError("nested too deeply (max_nesting)") from None
-    except UnicodeDecodeError:
-        raise InputError("not UTF-8 text") from None
+    except UnicodeError:
+        raise InputError(NOT_TEXT) from None
     except json.JSONDecodeError as error:
         raise InputError(f"not JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1}") from None
     except ValueError:

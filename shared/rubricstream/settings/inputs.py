@@ -1,27 +1,68 @@
 """Settings of reading and redacting rows."""
 
-from typing import Literal
+import codecs
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, SecretStr
+from pydantic import BaseModel, Field, SecretStr, field_validator
 
-Format = Literal["json", "csv", "tsv", "otlp-protobuf", "rows", "otlp", "conversations", "langfuse"]
+Format = Literal["jsonl", "json", "csv", "tsv", "postgres-text", "otlp-protobuf", "otlp", "conversations", "langfuse"]
 
 
 class InputSettings(BaseModel):
+    format: Format | None = Field(
+        None,
+        description="jsonl, json, csv, tsv, postgres-text, otlp, otlp-protobuf, conversations or langfuse. "
+        "Default: recognised from each file.",
+    )
+    encoding: str = Field("utf-8-sig", description="Encoding of text files.")
     agent: str | None = Field(None, min_length=1, description="Agent of the rows that name none.")
-    column: tuple[str, ...] = Field((), description="FIELD=COLUMN: read a row's field from this column. Repeatable.")
+    column: tuple[str, ...] = Field((), description="FIELD=COLUMN: read a field from this column. Repeatable.")
+    time_format: str | None = Field(None, description="strptime format of times that are neither ISO 8601 nor epoch.")
+
+    audit_url: SecretStr | None = Field(
+        None, description="PostgreSQL URL or PostgREST root of an audit table, which is read when no file is named."
+    )
+    audit_table: str = Field("audit_log", min_length=1, description="Name of the audit table.")
+    audit_api_key: SecretStr | None = Field(None, description="Key for PostgREST or Supabase.")
+    audit_overlap_seconds: float = Field(300, ge=0, description="How far back each poll reads again, for late commits.")
+    audit_poll_seconds: float = Field(5, gt=0, description="Pause between polls of the audit table.")
 
     redact: bool = Field(True, description="Replace secrets and personal data with stand-ins.")
-    redact_field: tuple[str, ...] = Field((), description="Also redact the values of this field. Repeatable.")
+    redact_field: tuple[Annotated[str, Field(pattern=r"[^\W_]")], ...] = Field(
+        (), description="Also redact the values of this field. Repeatable."
+    )
     redact_pattern: tuple[str, ...] = Field((), description="Also redact what this RE2 pattern matches. Repeatable.")
     redaction_key: SecretStr | None = Field(
         None, min_length=16, description="Key of the stand-ins. Default: a file in the state folder."
     )
 
     max_row_bytes: int = Field(8 * 2**20, ge=1, description="Largest row, as JSON.")
+    max_document_bytes: int = Field(
+        128 * 2**20, ge=1, description="Largest line, JSON value or trace request. Files may be larger."
+    )
+    max_inflation: int = Field(500, ge=1, description="Most times that a gzip file may grow when it is unpacked.")
     max_nesting: int = Field(64, ge=2, le=200, description="Deepest nesting of objects and arrays in a row.")
-    max_name_length: int = Field(256, ge=32, le=512, description="Longest agent, action, tool, role or id.")
+    max_name_length: int = Field(256, ge=64, le=512, description="Longest agent, action, tool, role or id.")
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, name: str) -> str:
+        try:
+            return codecs.lookup(name).name
+        except LookupError:
+            raise ValueError("Python knows no such encoding") from None
 
 
-INPUT_OPTIONS = ("agent", "column", "redact", "redact_field", "redact_pattern")
+INPUT_OPTIONS = (
+    "format",
+    "encoding",
+    "agent",
+    "column",
+    "time_format",
+    "audit_url",
+    "audit_table",
+    "redact",
+    "redact_field",
+    "redact_pattern",
+)
 """The settings that every command which reads rows offers as options."""

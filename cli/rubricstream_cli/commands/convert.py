@@ -1,0 +1,25 @@
+"""`rubricstream convert`."""
+
+import sys
+
+import click
+
+from rubricstream.intake.values import encode
+from rubricstream.settings import Settings
+from rubricstream.settings.inputs import INPUT_OPTIONS
+from rubricstream_cli.options import with_settings
+from rubricstream_cli.rejects import RejectReport
+from rubricstream_cli.terminal import show_warnings
+from rubricstream_ingest.files import read_rows
+
+
+@click.command("convert")
+@click.argument("files", nargs=-1, type=click.Path(exists=True, allow_dash=True))
+@with_settings(*INPUT_OPTIONS, "lookback_hours")
+def command(files: tuple[str, ...], settings: Settings) -> None:
+    """Print rows as ingest passes them on: valid and redacted, a line each. Nothing is stored."""
+    if not files and not settings.audit_url:
+        raise click.UsageError("Name files, - for standard input, or an --audit-url.")
+    show_warnings()
+    with RejectReport() as report:
+        sys.stdout.buffer.writelines(encode(row.as_record()) + b"\n" for row in read_rows(files, settings, report))

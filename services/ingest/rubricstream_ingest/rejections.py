@@ -1,0 +1,14 @@
+"""Rejections that are safe to pass on."""
+
+from rubricstream.events import Rejected
+from rubricstream.intake.redaction import Redactor
+from rubricstream.metrics.ingest import REJECTED
+
+_LIMITS = ("max_row_bytes", "max_document_bytes", "max_inflation", "max_nesting", "max_name_length")
+
+
+def rejection(redactor: Redactor, place: str, reason: str, value: object) -> Rejected:
+    REJECTED.labels(next((limit for limit in _LIMITS if limit in reason), "invalid")).inc()
+    # Of an array, nothing says which value is private.
+    shown = value if isinstance(value, dict | str) else ""
+    return Rejected(place=place, reason=reason, text=redactor.excerpt(shown))

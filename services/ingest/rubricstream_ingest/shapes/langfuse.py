@@ -1,0 +1,61 @@
+"""Spans from Langfuse's traces and observations."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rubricstream.errors import InputError
+from rubricstream.intake.fields import read_time
+from rubricstream_ingest.shapes.loose import first, mapping, mappings, word
+from rubricstream_ingest.shapes.spans import RawSpan
+
+# Observations of these types say nothing of what they are, and their attributes may.
+_PLAIN_TYPES = (None, "SPAN", "EVENT")
+
+
+def is_trace(record: dict[str, Any]) -> bool:
+    return isinstance(record.get("observations"), list)
+
+
+def is_observation(record: dict[str, Any]) -> bool:
+    return {"id", "type"} <= record.keys() and (
+        {"traceId", "startTime"} <= record.keys() or {"trace_id", "start_time"} <= record.keys()
+    )
+
+
+def observations_of(export: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Each with what its trace says."""
+    trace = mapping(export.get("trace")) or export
+    shared = {
+        "traceId": trace.get("id"),
+        "sessionId": first(trace, "sessionId", "session_id"),
+        "traceName": trace.get("name"),
+    }
+    for observation in mappings(export.get("observations")):
+        yield shared | {name: value for name, value in observation.items() if value is not None}
+
+
+def raw_span(observation: dict[str, Any]) -> RawSpan:
+    trace_id, span_id = word(observation, "traceId", "trace_id"), word(observation, "id")
+    if not trace_id or not span_id:
+        raise InputError("an observation needs an id and a trace id")
+    kind = word(observation, "type")
+    own = {
+        "langfuse.observation.type": None if kind in _PLAIN_TYPES else kind,
+        "input.value": observation.get("input"),
+        "output.value": observation.get("output"),
+        "session.id": first(observation, "sessionId", "session_id"),
+    }
+    attributes = mapping(mapping(observation.get("metadata")).get("attributes"))
+    return RawSpan(
+        trace_id,
+        span_id,
+        word(observation, "parentObservationId", "parent_observation_id"),
+        word(observation, "name") or "",
+        read_time(first(observation, "startTime", "start_time")),
+        read_time(first(observation, "endTime", "end_time")),
+        attributes | {name: value for name, value in own.items() if value is not None},
+        [],
+        observation.get("level") == "ERROR",
+        word(observation, "statusMessage", "status_message"),
+        word(observation, "traceName"),
+    )

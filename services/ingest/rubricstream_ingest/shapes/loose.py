@@ -1,0 +1,37 @@
+"""Reads parts of other people's formats, in which anything may be missing or of another type."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rubricstream.intake.values import unwrap
+
+
+def first(record: Mapping[str, Any], *names: str) -> Any:
+    """The value of the first of these names that has one."""
+    for name in names:
+        if (value := record.get(name)) is not None:
+            return value
+    return None
+
+
+def word(record: Mapping[str, Any], *names: str) -> str | None:
+    """The first of these that is a name or an id."""
+    for name in names:
+        if type(value := record.get(name)) in (str, int) and value != "":
+            return str(value)
+    return None
+
+
+def opened(value: object) -> Any:
+    """Exporters write the same value now as JSON and now as a string of JSON."""
+    return unwrap(value) if isinstance(value, str) else value
+
+
+def mapping(value: object) -> dict[str, Any]:
+    value = opened(value)
+    return value if isinstance(value, dict) else {}
+
+
+def mappings(value: object) -> list[dict[str, Any]]:
+    value = opened(value)
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

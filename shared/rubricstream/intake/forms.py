@@ -1,0 +1,142 @@
+"""Private values that their form gives away.
+
+A form's `hint` is RE2, runs on the JSON of every row, and must match wherever `find` could. `find` runs only then.
+Its expressions are Python's, for the look-arounds, and must stay linear: each repeat is bounded, or consumes what it
+has read, or cannot start inside itself.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+Find = Callable[[str], Iterable[tuple[int, int]]]
+"""The start and end of each candidate in a text."""
+
+
+class Form(NamedTuple):
+    kind: str
+    hint: str
+    find: Find
+    canonical: Callable[[str], str | None] = str
+    """One spelling for equal values, or None if this is no such value after all."""
+
+
+def last_group(pattern: str, flags: int = re.ASCII) -> Find:
+    # Compiled on first use: most logs need few of the forms, and every command would pay for all.
+    compiled = cache(lambda: re.compile(pattern, flags))
+    return lambda text: [found.span(found.lastindex or 0) for found in compiled().finditer(text)]
+
+
+def word_hint(hint: str) -> str:
+    """A hint that starts a word, also after an escape such as `\\n`."""
+    return rf"(?:^|[^A-Za-z0-9]|\\[a-z]|\\u00..)(?:{hint})"
+
+
+WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
+
+# A number is not private where it is part of a longer id, or the fraction of a decimal.
+_NUMBER_START = rf"{WORD_START}(?<![0-9]\.)(?<![A-Z0-9][-_])"
+_NUMBER_END = r"(?![A-Za-z0-9]|[-.][0-9])"
+_NUMBER_HINT = r"(?:^|[^A-Za-z0-9.]|\D\.|\\[a-z]|\\u00..)"
+
+_TOKENS = "|".join(
+    (
+        r"(?:sk-|[sr]k_(?:live|test)_|whsec_|sb_secret_|github_pat_|glpat-|xox[abeprs]-|xapp-)[\w-]{10,}",
+        r"(?:gh[opsru]_|hf_|npm_|gsk_|xai-|pplx-|r8_|shp(?:at|ss)_|dop_v1_|sbp_|dapi)[A-Za-z0-9]{20,}",
+        r"(?:AIza|ya29\.|pypi-AgE|GOCSPX-|lsv2_|nvapi-|tvly-)[\w-]{20,}",
+        r"(?:AKIA|ASIA)[A-Z0-9]{16}",
+        r"SG\.[\w-]{16,32}\.[\w-]{16,}",
+        r"eyJ[\w-]{8,}(?:\.[\w-]+){0,4}",
+    )
+)
+_WEBHOOK = r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/"
+_LETTERS = r"A-Za-z\u00c0-\u052f"
+_AT_DOMAIN = re.compile(rf"(?:@|%40)(?=(?!\dx\.)(?:[{_LETTERS}0-9-]{{1,63}}+\.){{1,8}}[{_LETTERS}]{{2}})")
+_MAILBOX = rf"(?:[{_LETTERS}0-9_.+-](?!(?<=[nrt])\\))+"
+_MAILBOX_BACKWARDS = re.compile(rf"{_MAILBOX}(?:'(?=[oOdD]){_MAILBOX})?")
+_LONGEST_MAILBOX = 128
+_NORTH_AMERICAN = r"(?:\(\d{3}\)[ .-]?\d{3}[ .-]?|\d{3}[.-]\d{3}[.-]|[2-9]\d\d [2-9]\d\d[ -])\d{4}"
+_TRUNK = r"0\d{2,4} \d{3,4} \d{3,4}|0\d{4} \d{6}|0[1-9](?: \d\d){4}"
+_INTERNATIONAL = r"\+[1-9](?:[ .-]?\(?\d\)?){9,14}"
+_CARD = r"[2-6]\d{3}(?:\d{10,12}|(?:[ -]\d{4}){3}|[ -]\d{6}[ -]\d{4,5})"
+_ISSUED = re.compile(r"(?:4\d|5[1-5]|2[2-7]|35|6[0245])\d{14}|3[47]\d{13}|3[068]\d{12}")
+_NATIONAL_ID = r"\d{3}-\d\d-\d{4}|\d{3} \d\d \d{4}|\d{3}\.\d{3}\.\d{3}-\d\d"
+_UK_INSURANCE = r"[A-Z]{2} \d\d \d\d \d\d [A-D]"
+_IBAN = r"[A-Z]{2}\d\d(?:[A-Z0-9]{11,30}|(?: [A-Z0-9]{4}){2,7}(?: [A-Z0-9]{1,3})?)"
+
+
+def compact(value: str) -> str:
+    return "".join(filter(str.isalnum, value)).upper()
+
+
+def phone_digits(value: str) -> str:
+    digits = compact(value)
+    return digits.removeprefix("1") if len(digits) == 11 else digits
+
+
+def _international(value: str) -> str | None:
+    return None if re.fullmatch(r"\+\d+\.\d+", value) else phone_digits(value)
+
+
+def _card(value: str) -> str | None:
+    digits = compact(value)
+    doubled = (sum(divmod(int(digit) * (1 + place % 2), 10)) for place, digit in enumerate(reversed(digits)))
+    return digits if _ISSUED.fullmatch(digits) and sum(doubled) % 10 == 0 else None
+
+
+def _iban(value: str) -> str | None:
+    code = compact(value)
+    return code if int("".join(str(int(char, 36)) for char in code[4:] + code[:4])) % 97 == 1 else None
+
+
+def _token(value: str) -> str | None:
+    # A slug such as sk-learn-tutorial has a key's prefix, and none of its randomness.
+    return None if re.fullmatch(r"[a-z]{1,12}(?:-[a-z]{1,12}){2,}", value) else value
+
+
+def _bearer(value: str) -> str | None:
+    return None if value.isalpha() and value[1:].islower() and len(value) < 16 else value
+
+
+def _mailboxes(text: str) -> Iterator[tuple[int, int]]:
+    """Reads backwards from each @, which is many times quicker than trying every word."""
+    earliest = 0
+    for at in _AT_DOMAIN.finditer(text):
+        end = at.start()
+        found = _MAILBOX_BACKWARDS.match(text[max(earliest, end - _LONGEST_MAILBOX) : end][::-1])
+        if found and found[0] != "tig":  # git@host names no person
+            yield end - found.end(), end
+        earliest = at.end()
+
+
+def _form(kind: str, hint: str, pattern: str, canonical: Callable[[str], str | None] = str) -> Form:
+    return Form(kind, hint, last_group(pattern), canonical)
+
+
+def _number(kind: str, shape: str, canonical: Callable[[str], str | None], prefix: str = "") -> Form:
+    pattern = f"{_NUMBER_START}({prefix}(?:{shape})){_NUMBER_END}"
+    return _form(kind, f"{_NUMBER_HINT}{prefix}(?:{shape})", pattern, canonical)
+
+
+PRIVATE_KEY = _form(
+    "secret",
+    "PRIVATE KEY",
+    r"(?s)(-----BEGIN [A-Z ]{0,20}PRIVATE KEY.*?(?:-----END [A-Z ]{1,40}-----|\Z))",
+)
+
+EMAIL = Form("email", r'(?:@|%40)[^\s"@]+\.[^\s"\d]', _mailboxes, str.lower)
+
+FORMS = (
+    _form("secret", r":\\*/\\*/[^\s/]*:[^\s/]+@", r"://[^\s/:@]{0,256}+:([^\s/]{1,256})@"),
+    _form("secret", "(?i:bearer) ", r"(?i:bearer) ++([\w.~+/-]{7,}[\w+/]=*)", _bearer),
+    _form("secret", word_hint(_TOKENS), f"{WORD_START}({_TOKENS})", _token),
+    _form("secret", _WEBHOOK.replace("/", r"\\*/"), rf"{_WEBHOOK}([\w/-]{{20,}})"),
+    EMAIL,
+    _form("id", word_hint(_IBAN), rf"{WORD_START}({_IBAN})\b", _iban),
+    _number("card", _CARD, _card),
+    _number("phone", _NORTH_AMERICAN, phone_digits, prefix=r"(?:\+?1[ .-]?)?"),
+    _number("phone", _INTERNATIONAL, _international),
+    _number("phone", _TRUNK, phone_digits),
+    _number("id", f"{_NATIONAL_ID}|{_UK_INSURANCE}", compact),
+)

@@ -1,0 +1,232 @@
+"""Replaces private values with stand-ins."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+import re2
+
+from rubricstream.errors import InputError, SetupError
+from rubricstream.intake.forms import EMAIL, FORMS, PRIVATE_KEY, Form
+from rubricstream.intake.key import load_key
+from rubricstream.intake.names import NAMES, SCHEME, Name, users_name
+from rubricstream.intake.stand_ins import STAND_IN, stand_in
+from rubricstream.intake.values import encode, parse_json
+from rubricstream.rows import Row
+from rubricstream.settings import Settings
+
+# Not private, but found by the same scan: a whole number past 64 bits becomes text, which no later step can overflow.
+_HUGE_NUMBER = r"(?:^|[:,\[])-?(?:\d{20}|9\d{18})"
+_HIDDEN_BY_ESCAPES = r"\\[ubf]"
+_REDACTED = re.compile(rf"{SCHEME}{STAND_IN.pattern}")
+_REDACTED_EMAIL = re.compile(rf"{STAND_IN.pattern}@[\w.-]+")
+_SCHEME = re.compile(SCHEME)
+_ESCAPE = re.compile(r"\\+(?:u00([2-7][0-9a-fA-F])|/)")
+_OPENS_CONTAINER = re.compile(r"""([\w.-]{1,64})\\*["']?\s{0,8}:\s{0,8}[{\[]""")
+_LONGEST_NAME = 128
+_SHORTEST_ECHO = 6
+_MOST_ECHOES = 32
+_EXCERPT = 1000
+_PRIVATE_FIELDS = ("id", "session_id", "agent", "action", "role", "tool", "arguments", "response", "extra")
+_decode_row = msgspec.json.Decoder(Row).decode
+
+Echoes = dict[str, str]
+"""Values that were found by their name, and their stand-ins."""
+
+
+class Redactor:
+    """One scan of a value's JSON says which forms it may hold. Most hold none; in the rest, so do most parts."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._names: Sequence[Name] = ()
+        self._forms: Sequence[Form] = ()
+        self._patterns: list[Any] = []
+        if settings.redact:
+            self._key = load_key(settings)
+            self._names = (users_name(settings.redact_field), *NAMES) if settings.redact_field else NAMES
+            self._forms = (PRIVATE_KEY, *(name.in_text for name in self._names), *FORMS)
+            self._patterns = [_compile(pattern) for pattern in settings.redact_pattern]
+        self._scan = _scanner((*(form.hint for form in self._forms), _HUGE_NUMBER, _HIDDEN_BY_ESCAPES))
+        self._short_key = lru_cache(maxsize=4096)(self._read_key)
+        self._only_emails = [index for index, form in enumerate(self._forms) if form is EMAIL]
+        # A user's pattern is written for plain text and may miss it in JSON, and a row's JSON has no field names.
+        self._reads_all = bool(self._patterns) or any(map(self._is_private, _PRIVATE_FIELDS))
+
+    def row(self, row: Row, text: bytes) -> Row:
+        """The row without its private parts, or the same object if it has none. `text` is its JSON."""
+        hits = self._scan(text)
+        if not self._reads_all:
+            if hits is None:
+                return row
+            if hits == self._only_emails:
+                # By far the commonest case, and one in which JSON reads like plain text.
+                return _decode_row(self._replace(EMAIL, text.decode(), {}))
+        values = self._fields(_PRIVATE_FIELDS, [getattr(row, field) for field in _PRIVATE_FIELDS])
+        return msgspec.structs.replace(row, **dict(zip(_PRIVATE_FIELDS, values, strict=True)))
+
+    def redact(self, value: Any, field: str = "") -> Any:
+        """A JSON value without its private parts. The given value is not changed."""
+        return self._fields([field], [value])[0]
+
+    def excerpt(self, value: object) -> str:
+        """The start of rejected input, safe to pass on. Text is taken for JSON that could not be read."""
+        try:
+            text = self._broken_json(value) if isinstance(value, str) else encode(self.redact(value)).decode()
+        except (InputError, RecursionError):
+            return ""
+        shown = "".join(char if char.isprintable() else "?" for char in text[:_EXCERPT].strip())
+        return shown if len(text) <= _EXCERPT else f"{shown}…"
+
+    def _fields(self, fields: Sequence[str], values: Sequence[Any]) -> list[Any]:
+        echoes: Echoes = {}
+        try:
+            redacted = [
+                self._value(value, echoes) if name is None else self._named(value, name, echoes)
+                for (_, name), value in zip(map(self._short_key, fields), values, strict=True)
+            ]
+            return _without_echoes(redacted, echoes) if echoes else redacted
+        except RecursionError:
+            raise InputError("nested too deeply (max_nesting)") from None
+
+    def _is_private(self, field: str) -> bool:
+        return self._read_key(field)[1] is not None
+
+    def _broken_json(self, text: str) -> str:
+        start = text[: 20 * _EXCERPT].encode(errors="replace").decode()
+        start = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else "/", start)
+        # Where a private object ends cannot be told, so nothing after its name is shown.
+        end = next((found.end() for found in _OPENS_CONTAINER.finditer(start) if self._is_private(found[1])), None)
+        return str(self.redact(start[:end]))
+
+    def _value(self, value: Any, echoes: Echoes) -> Any:
+        kind = type(value)
+        if value is None or kind is bool or kind is float:
+            return value
+        hits = self._scan(encode(value))
+        if hits is None and not self._patterns:
+            return value
+        if kind is dict:
+            return self._object(value, echoes)
+        if kind is list:
+            return [self._value(item, echoes) for item in value]
+        if kind is str:
+            return self._string(value, hits or (), echoes)
+        text = self._text(str(value), hits or (), echoes)
+        return value if text == str(value) and abs(value) < 2**63 else text
+
+    def _object(self, value: dict[str, Any], echoes: Echoes) -> dict[str, Any]:
+        redacted = {}
+        for key, item in value.items():
+            new_key, name = self._short_key(key) if len(key) <= _LONGEST_NAME else self._read_key(key)
+            if key == "value" and name is None and type(label := value.get("name") or value.get("key")) is str:
+                name = self._read_key(label)[1]
+            redacted[new_key] = self._value(item, echoes) if name is None else self._named(item, name, echoes)
+        return redacted
+
+    def _read_key(self, key: str) -> tuple[str, Name | None]:
+        name = next((name for name in self._names if name.field.search(key[-_LONGEST_NAME:])), None)
+        return self._value(key, {}), name
+
+    def _named(self, value: Any, name: Name, echoes: Echoes) -> Any:
+        """Redact a field's value, and all that is inside it."""
+        if type(value) is list:
+            return [self._named(item, name, echoes) for item in value]
+        if type(value) is dict:
+            return self._object({key: self._named(item, name, echoes) for key, item in value.items()}, echoes)
+        if value is None or type(value) is bool:
+            return value
+        text = str(int(value) if type(value) is float and value.is_integer() else value)
+        by_form = self._value(value, echoes)
+        kind = name.in_text.kind
+        if _REDACTED.fullmatch(str(by_form)) or (kind == "custom" and _REDACTED_EMAIL.fullmatch(str(by_form))):
+            return by_form
+        scheme = found[0] if (found := _SCHEME.match(text)) else ""
+        private = text.removeprefix(scheme)
+        canonical = name.in_text.canonical(private)
+        if canonical is None:
+            return by_form
+        echoes[private] = stand_in(self._key, kind, canonical)
+        return scheme + echoes[private]
+
+    def _string(self, text: str, hits: Sequence[int], echoes: Echoes) -> str:
+        if text.lstrip()[:1] not in ("{", "["):
+            return self._text(text, hits, echoes)
+        try:
+            inner = parse_json(text)
+        except InputError:
+            return self._text(text, hits, echoes)
+        redacted = self._value(inner, echoes)
+        return text if redacted == inner else encode(redacted).decode()
+
+    def _text(self, text: str, hits: Sequence[int], echoes: Echoes) -> str:
+        for index in sorted(hits):
+            if index < len(self._forms):
+                text = self._replace(self._forms[index], text, echoes if index <= len(self._names) else {})
+        for pattern in self._patterns:
+            text = self._replace_users(pattern, text)
+        return text
+
+    def _replace(self, form: Form, text: str, echoes: Echoes) -> str:
+        pieces: list[str] = []
+        done = 0
+        for start, end in form.find(text):
+            value = text[start:end]
+            redacted = STAND_IN.fullmatch(value) if form is EMAIL else STAND_IN.search(value)
+            if not redacted and (canonical := form.canonical(value)) is not None:
+                echoes[value] = stand_in(self._key, form.kind, canonical)
+                pieces += (text[done:start], echoes[value])
+                done = end
+        return "".join([*pieces, text[done:]])
+
+    def _replace_users(self, pattern: Any, text: str) -> str:
+        def replacement(found: Any) -> str:
+            return stand_in(self._key, "custom", found[0]) if found[0] else ""
+
+        if pattern.search(text) is None:
+            return text
+        # Stand-ins are left out of the search, so that redacted text stays as it is.
+        pieces = re.split(f"({STAND_IN.pattern})", text)
+        pieces[::2] = [pattern.sub(replacement, piece) for piece in pieces[::2]]
+        return "".join(pieces)
+
+
+def _without_echoes(value: Any, echoes: Echoes) -> Any:
+    """A password that an argument names is often repeated, unnamed, in the response."""
+    distinctive = [echo for echo in echoes if len(echo) >= _SHORTEST_ECHO and not (echo.isalpha() and len(echo) < 9)]
+    text = encode(value)
+    repeated = [echo for echo in distinctive[:_MOST_ECHOES] if encode(echo)[1:-1] in text]
+    if not repeated:
+        return value
+    pattern = re.compile(rf"(?<!\w)(?:{'|'.join(map(re.escape, sorted(repeated, key=len, reverse=True)))})(?!\w)")
+
+    def replace(part: Any) -> Any:
+        if type(part) is dict:
+            return {key: replace(item) for key, item in part.items()}
+        if type(part) is list:
+            return [replace(item) for item in part]
+        return pattern.sub(lambda found: echoes[found[0]], part) if type(part) is str else part
+
+    return replace(value)
+
+
+@lru_cache(maxsize=8)
+def _scanner(hints: tuple[str, ...]) -> Callable[[bytes], list[int] | None]:
+    options = re2.Options()
+    options.max_mem = 32 * 2**20
+    scanner = re2.Set.SearchSet(options)
+    for hint in hints:
+        scanner.Add(hint)
+    scanner.Compile()
+    match: Callable[[bytes], list[int] | None] = scanner.Match
+    return match
+
+
+def _compile(pattern: str) -> Any:
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        raise SetupError(f"Bad redact_pattern {pattern!r}: {error.args[0].decode()}. The syntax is RE2's.") from None
