@@ -1,0 +1,7 @@
+"""Inverse rubric optimization: improve a policy against a hidden judge whose every label costs."""
+
+from rubricstream.iro.budget import Budget, Ledger, OutOfLabels
+from rubricstream.iro.environment import Environment, NoOutput
+from rubricstream.iro.results import EvalResult, Label, Sample
+
+__all__ = ["Budget", "Environment", "EvalResult", "Label", "Ledger", "NoOutput", "OutOfLabels", "Sample"]
