@@ -6,8 +6,11 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from typing import NamedTuple
 
 from rubricstream.grading import RubricSet
+from rubricstream.ids import number
+from rubricstream.labels import Label
 from rubricstream.llm import Gateway
 from rubricstream.rows import Row
 from rubricstream.rubrics.model import Cluster, Rubric
@@ -15,12 +18,14 @@ from rubricstream.runtime.commit import Driver
 from rubricstream.runtime.embedded import Embedded
 from rubricstream.samples import load_sample
 from rubricstream.settings import Settings
-from rubricstream.store import Store, versions
+from rubricstream.store import Store, labels, outbox, versions
+from rubricstream.store.labels import Match
 from rubricstream.store.snapshots import Snapshot
 from rubricstream.verdicts import Verdict
 from rubricstream_cli.wiring import DRAFTING, DRAFTING_ROLES, build_service
 from rubricstream_clusterer import retention
-from rubricstream_clusterer.scheduling import review_file
+from rubricstream_clusterer.matching import match
+from rubricstream_clusterer.scheduling import learning_job, review_file
 from rubricstream_clusterer.selection import Selection
 from rubricstream_clusterer.service import Clusterer
 from rubricstream_diagnoser import rift
@@ -30,6 +35,19 @@ from rubricstream_grader.regrading import regrade
 from rubricstream_ingest.packing import pack
 from rubricstream_synthesizer import repair, writing
 from rubricstream_synthesizer.drafting import Drafter
+
+
+class LabelMatches(NamedTuple):
+    labels: dict[str, Label]
+    matches: dict[str, list[Match]]
+
+    @property
+    def unmatched(self) -> list[Label]:
+        return [label for id_, label in self.labels.items() if id_ not in self.matches]
+
+    @property
+    def ambiguous(self) -> list[Label]:
+        return [self.labels[id_] for id_, matches in self.matches.items() if not matches]
 
 
 class Batch:
@@ -77,10 +95,39 @@ class Batch:
                 total += rift.most_cost(self.gateway, draft) * (2 + ANSWERS_PER_SNAPSHOT)
         return min(total, self._settings.max_spend)
 
-    def draft(self) -> dict[Cluster, Rubric]:
-        """Run the drafts through the gate and their jobs. Returns the current rubrics of the log's agents."""
+    def drain(self) -> None:
+        """Run what has been asked for through the synthesizer, the gate and the optimizer."""
         services = [build_service(name, self._settings, self._store, self.gateway) for name in DRAFTING]
         asyncio.run(Embedded(self._store, services, live=False).drain())
+
+    def match_labels(self, given: Iterable[Label]) -> LabelMatches:
+        by_id = {labels.id_of(label): label for label in given}
+        with self._store.read() as db:
+            return LabelMatches(by_id, match(db, by_id, self._keys))
+
+    def learn(self, found: LabelMatches, budget: int | None) -> int:
+        """Store the labels, or with a budget only those of the sessions that the optimizer asks about, and learn.
+
+        Returns how many sessions' labels were revealed.
+        """
+        labelled = {m for matches in found.matches.values() for m in matches}
+        asked = labelled if budget is None else set(sorted(labelled, key=lambda m: number(f"ask {m.key}"))[:budget])
+        matches = {id_: each for id_, each in found.matches.items() if budget is None or asked.intersection(each)}
+        with self._store.write() as db:
+            revealed = (label for id_, label in found.labels.items() if budget is None or id_ in matches)
+            labels.save(db, revealed, "file", time.time())
+            labels.settle(db, matches)
+            labels.settle(db, match(db, labels.waiting(db), self._keys))
+            marks = labels.marks(db)
+            for snapshot in self._snapshots:
+                rubric = versions.head(db, Cluster(snapshot.agent, None)).current
+                if rubric and snapshot.agent in marks:
+                    outbox.send(db, [learning_job(rubric, snapshot.id, marks[snapshot.agent])])
+        self.drain()
+        return len(asked)
+
+    def publish(self) -> dict[Cluster, Rubric]:
+        """Write and return the current rubrics of the log's agents."""
         load_sample.cache_clear()
         with self._store.read() as db:
             rubrics = [rubric for agent in self._keys for rubric in versions.current(db, agent=agent)]

@@ -8,20 +8,22 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from rubricstream.chunks import Chunk
 from rubricstream.errors import InputError
-from rubricstream.rubrics.model import Item, Rubric
+from rubricstream.labels import Label
+from rubricstream.rubrics.model import Rubric
 from rubricstream.verdicts import Verdict
 
 
 class Topic(StrEnum):
     # Users write these,
     AUDIT = "audit"
+    LABELS = "labels"
     # and read these.
     RUBRICS = "rubrics"
     VERDICTS = "verdicts"
     REJECTED = "rejected"
     # The rest are internal. `rows` and `judgings` are partitioned by session, the others by agent.
     ROWS = "rows"
-    REFRESHES = "refreshes"
+    REQUESTS = "requests"
     CLUSTERS = "clusters"
     DRAFTS = "drafts"
     JOBS = "jobs"
@@ -58,6 +60,16 @@ class Refresh(_Internal, frozen=True):
     type: Literal["refresh"] = "refresh"
 
 
+class Labelling(_Internal, frozen=True):
+    """Labels that are valid and redacted."""
+
+    type: Literal["labelling"] = "labelling"
+    labels: tuple[Label, ...]
+    by: str
+    withdraw: bool = False
+    """Take back whatever was said of these sessions or rows."""
+
+
 Cause = Literal["first", "doubled", "due", "drift", "asked", "resume"]
 
 
@@ -77,8 +89,8 @@ class Draft(_Internal, frozen=True):
     parent: int
     """The version that was current when the draft was written, or 0."""
     use_model: bool = False
-    folds: tuple[tuple[Item, ...], ...] = ()
-    """With too few sessions to hold any out: for each fold, the items mined without it."""
+    folds: tuple[Rubric, ...] = ()
+    """With too few sessions to hold any out: for each fold, the rubric learned without it."""
     before_repair: Rubric | None = None
 
 
@@ -105,10 +117,12 @@ class Command(_Internal, frozen=True):
 
 class Job(_Internal, frozen=True):
     type: Literal["job"] = "job"
-    kind: Literal["loosen"]
+    kind: Literal["loosen", "learn"]
     agent: str
     action: str | None
     version: int
+    snapshot: str = ""
+    """For learning: the agent's window when its labels changed."""
 
 
 class Judging(_Internal, frozen=True):
@@ -121,7 +135,7 @@ class Judging(_Internal, frozen=True):
     asked_at: float
 
 
-Internal = Refresh | ClusterReady | Draft | Repair | Command | Job | Judging
+Internal = Refresh | Labelling | ClusterReady | Draft | Repair | Command | Job | Judging
 Event = RowBatch | Rejected | Rubric | Verdict | Internal
 
 
@@ -154,8 +168,8 @@ def _address(event: Rejected | Rubric | Internal) -> tuple[Topic, str]:
             return Topic.REJECTED, event.place
         case Rubric():
             return Topic.RUBRICS, _json([event.agent, event.action]).decode()
-        case Refresh():
-            return Topic.REFRESHES, ""
+        case Refresh() | Labelling():
+            return Topic.REQUESTS, ""
         case ClusterReady():
             return Topic.CLUSTERS, event.agent
         case Repair():

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 from click.testing import CliRunner
 
-from rubricstream.events import Command, Refresh
+from rubricstream.events import Command, Labelling, Refresh
 from rubricstream.ids import session_key
 from rubricstream.llm import Gateway
 from rubricstream.rubrics.model import Cluster
@@ -58,6 +58,9 @@ class Pipeline:
         self.now += seconds
         await self.runtime.tick()
         await self.runtime.drain()
+
+    async def label(self, *labels, withdraw=False):
+        await self._request(Labelling(id=uuid4().hex, labels=labels, by="test", withdraw=withdraw))
 
     async def refresh(self):
         await self._request(Refresh(id=uuid4().hex))

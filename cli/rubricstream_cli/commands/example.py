@@ -8,7 +8,6 @@ from typing import TextIO
 
 import click
 
-from rubricstream.intake import RowParser
 from rubricstream.settings import Settings
 from rubricstream.settings.workers import KAFKA_OPTIONS
 from rubricstream_cli import example
@@ -30,7 +29,7 @@ def command(
 ) -> None:
     """Print the log of a synthetic support agent, with a few planted mistakes."""
     if live:
-        _play_live(sessions, regress, settings)
+        asyncio.run(_play_live(sessions, regress, settings))
         return
     for episode in example.episodes(sessions or 600, seed=seed, skip_lookup=regress):
         click.echo("\n".join(map(json.dumps, episode.rows)))
@@ -38,14 +37,11 @@ def command(
             click.echo(json.dumps(episode.label), file=labels)
 
 
-def _play_live(sessions: int | None, regress: bool, settings: Settings) -> None:
-    from rubricstream.runtime.kafka.publishing import publish
+async def _play_live(sessions: int | None, regress: bool, settings: Settings) -> None:
+    from rubricstream.runtime.kafka.publishing import publisher
 
-    parser = RowParser(settings.model_copy(update={"redact": False}))
-    say("Playing the example agent. Stop it with Ctrl-C.", err=True)
-    for played in range(0, sessions, _LIVE_SESSIONS_A_SECOND) if sessions else count(0, _LIVE_SESSIONS_A_SECOND):
-        now = time.time()
-        size = min(_LIVE_SESSIONS_A_SECOND, sessions - played) if sessions else _LIVE_SESSIONS_A_SECOND
-        rows = example.rows(size, seed=int(now * 1000), start=now, gap=1 / size, skip_lookup=regress)
-        asyncio.run(publish((parser.row(row, "") for row in rows), settings))
-        time.sleep(max(0.0, now + 1 - time.time()))
+    async with publisher(settings) as audit:
+        say("Playing the example agent. Stop it with Ctrl-C.", err=True)
+        for _ in range(sessions) if sessions else count():
+            await audit.publish(example.rows(1, seed=time.time_ns(), start=time.time(), gap=1, skip_lookup=regress))
+            await asyncio.sleep(1 / _LIVE_SESSIONS_A_SECOND)

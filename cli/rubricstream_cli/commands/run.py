@@ -15,7 +15,7 @@ from rubricstream.settings.inputs import INPUT_OPTIONS
 from rubricstream.settings.models import MODEL_OPTIONS
 from rubricstream.store import Store, versions
 from rubricstream.store.keys import check_key
-from rubricstream_cli.batch import Batch
+from rubricstream_cli.batch import Batch, LabelMatches
 from rubricstream_cli.options import with_settings
 from rubricstream_cli.rejects import RejectReport
 from rubricstream_cli.scoreboard import Scoreboard
@@ -24,13 +24,21 @@ from rubricstream_cli.state import owned_store
 from rubricstream_cli.terminal import counted, progress, say, show_warnings, table
 from rubricstream_cli.wiring import DRAFTING_ROLES
 from rubricstream_clusterer.selection import Selection
-from rubricstream_ingest.files import read_rows
+from rubricstream_ingest.files import read_labels, read_rows
 
 _NAMED = 40
 
 
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=click.Path(exists=True, allow_dash=True))
+@click.option(
+    "--labels",
+    "label_files",
+    multiple=True,
+    type=click.Path(exists=True),
+    help="Learn from these pass and fail labels.",
+)
+@click.option("--label-budget", type=click.IntRange(0), help="Reveal the labels of only this many sessions.")
 @click.option("--dry-run", is_flag=True, help="Show the clusters and the most it could cost. Call and write nothing.")
 @with_settings(
     "out",
@@ -42,12 +50,16 @@ _NAMED = 40
     *INPUT_OPTIONS,
     *MODEL_OPTIONS,
 )
-def command(files: tuple[str, ...], dry_run: bool, settings: Settings) -> None:
+def command(
+    files: tuple[str, ...], label_files: tuple[str, ...], label_budget: int | None, dry_run: bool, settings: Settings
+) -> None:
     """Write a rubric for each (agent, action) in audit logs, then grade the logs with them.
 
     With no model named, rubrics hold mined checks, and nothing leaves this machine.
     """
     show_warnings()
+    if label_budget is not None and not label_files:
+        raise click.UsageError("--label-budget needs --labels.")
     if dry_run:
         _rehearse(files, settings)
         return
@@ -57,7 +69,12 @@ def command(files: tuple[str, ...], dry_run: bool, settings: Settings) -> None:
         batch.gateway.check()
         check_key(store, settings)
         selection = _read(batch, files, settings, RejectReport(settings.state_dir / "rejected.jsonl"))
-        rubrics = batch.draft()
+        found = _read_labels(batch, label_files, settings)
+        batch.drain()
+        revealed = batch.learn(found, label_budget)
+        if label_budget is not None:
+            say(f"Revealed the labels of {counted(revealed, 'session')}.")
+        rubrics = batch.publish()
         scores = Scoreboard()
         for verdicts in progress(batch.grade(rubrics.values()), batch.sessions, "sessions"):
             scores.add(verdicts)
@@ -87,6 +104,21 @@ def _read(batch: Batch, files: Sequence[str], settings: Settings, report: Reject
         raise InputError(f"No valid rows in {', '.join(files)}. A row needs at least `agent` and `action`.")
     say(f"Read {counted(batch.rows, 'row')} in {counted(batch.sessions, 'session')}.")
     return batch.plan()
+
+
+def _read_labels(batch: Batch, files: Sequence[str], settings: Settings) -> LabelMatches:
+    with RejectReport() as report:
+        found = batch.match_labels(read_labels(files, settings, report) if files else ())
+    if files:
+        say(f"Read {counted(len(found.labels), 'label')}.")
+    for left, why in (
+        (found.unmatched, "match no session or row"),
+        (found.ambiguous, "name a row id of several sessions"),
+    ):
+        if left:
+            names = ", ".join(label.id or label.session_id or "" for label in left[:3])
+            say(f"Of these, {len(left):,} {why}, such as {names}.")
+    return found
 
 
 def _rehearse(files: Sequence[str], settings: Settings) -> None:

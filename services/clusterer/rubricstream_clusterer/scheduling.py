@@ -7,13 +7,13 @@ from math import inf
 
 from sqlalchemy import Connection
 
-from rubricstream.events import Cause, ClusterReady, Command
+from rubricstream.events import Cause, ClusterReady, Command, Job
 from rubricstream.ids import digest
 from rubricstream.metrics.pipeline import CLUSTERS_READY, DRIFT
 from rubricstream.rubrics.model import Cluster, Rubric
 from rubricstream.runtime.service import Effects
 from rubricstream.settings import Settings
-from rubricstream.store import schedule, slices, snapshots, versions
+from rubricstream.store import labels, schedule, slices, snapshots, versions
 from rubricstream.store.schedule import Entry
 from rubricstream.store.snapshots import Snapshot
 from rubricstream.windows import HOUR
@@ -23,6 +23,7 @@ from rubricstream_clusterer.slicing import live_hours
 from rubricstream_clusterer.window import Window, file_window, live_window, take_snapshot
 
 _RESUME_AFTER = 900
+_LABELS_A_SECOND = 20
 _REDRAFT_WHILE_DRIFTED = HOUR
 
 
@@ -37,31 +38,48 @@ def review(db: Connection, settings: Settings, now: float, *, asked: bool = Fals
     counts = {Cluster(*where): n for agent in agents for where, n in slices.counts(db, agent, hours[agent]).items()}
     selection = select(counts, settings)
     rubrics = {rubric.cluster: rubric for rubric in versions.current(db)}
-    entries = schedule.load(db)
+    entries, marks = schedule.load(db), labels.marks(db)
 
     effects = Effects(events=list(_stale_marks(rubrics.values(), touched, settings, now)))
     for agent, clusters in _by_agent(selection.chosen).items():
         drifted = drifts(db, agent, hours[agent], [rubrics[cluster] for cluster in clusters if cluster in rubrics])
         causes: dict[Cluster, Cause] = {}
-        changed: dict[Cluster, Entry] = {}
+        after: dict[Cluster, Entry] = {}
         for cluster in clusters:
             entry, rows, drift = entries.get(cluster), selection.rows[cluster], drifted.get(cluster.action)
-            cause = (
-                "asked" if asked else _cause(entry, rows, touched[cluster], drift, rubrics.get(cluster), settings, now)
-            )
-            if cause:
-                causes[cluster], changed[cluster] = cause, Entry(rows, now, drift)
-            elif entry and entry.drift != drift:
-                changed[cluster] = entry._replace(drift=drift)
-            if cluster in rubrics:
+            rubric = rubrics.get(cluster)
+            if cause := "asked" if asked else _cause(entry, rows, touched[cluster], drift, rubric, settings, now):
+                causes[cluster] = cause
+                entry = (entry or Entry(rows, now))._replace(rows=rows, asked_at=now)
+            if entry:
+                after[cluster] = entry._replace(drift=drift)
+            if rubric:
                 effects.after.append(partial(DRIFT.labels(agent, cluster.action or "").set, drift is not None))
-        if causes:
+        whole = Cluster(agent, None)
+        to_learn = whole in rubrics and whole in after and _labels_changed(after[whole], marks.get(agent), now)
+        if causes or to_learn:
             idle_before = now - settings.session_idle_minutes * 60
             snapshot = take_snapshot(db, live_window(db, agent, hours[agent], settings), settings, idle_before)
             effects.add(_announce(snapshot, causes, selection, now))
-        if changed:
+            if to_learn:
+                after[whole] = after[whole]._replace(labels=digest(marks.get(agent)), labels_at=now)
+                effects.events.append(learning_job(rubrics[whole], snapshot.id, marks.get(agent)))
+        if changed := {cluster: entry for cluster, entry in after.items() if entry != entries.get(cluster)}:
             effects.writes.append(partial(schedule.save, entries=changed))
     return effects
+
+
+def learning_job(rubric: Rubric, snapshot: str, inputs: object) -> Job:
+    """`inputs` stand for the labels, and whatever else would make the job come out differently."""
+    job_id = digest("learn", snapshot, inputs)
+    return Job(id=job_id, kind="learn", agent=rubric.agent, action=None, version=rubric.version, snapshot=snapshot)
+
+
+def _labels_changed(entry: Entry, mark: tuple[int, float] | None, now: float) -> bool:
+    if digest(mark) == (entry.labels or digest(None)):
+        return False
+    # The more labels there are, the longer a job takes and the less one more can change.
+    return now - entry.labels_at >= (mark[0] if mark else 0) / _LABELS_A_SECOND
 
 
 def review_file(

@@ -6,18 +6,22 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from cachetools import LRUCache
+from sqlalchemy import Connection
 
 from rubricstream.chunks import Chunk
-from rubricstream.events import Event, Refresh, RowBatch, Topic
+from rubricstream.events import Event, Labelling, Refresh, RowBatch, Topic
 from rubricstream.metrics.pipeline import DRIFT, ROWS_REPEATED, ROWS_STORED, ROWS_UNCLUSTERED
-from rubricstream.runtime.service import Clock, Effects, Every, Origin, Service
+from rubricstream.runtime.service import Clock, Effects, Every, Origin, Service, Write
 from rubricstream.settings import Settings
-from rubricstream.store import Store, sessions, slices
+from rubricstream.store import Store, labels, sessions, slices
 from rubricstream.windows import Slice, SliceKey
 from rubricstream_clusterer import retention, scheduling
+from rubricstream_clusterer.matching import match
 from rubricstream_clusterer.slicing import slices_of
 
 _BYTES_PER_ID = 200
+_CLOCK_LEEWAY = 120
+"""Another replica may commit rows some time after it has dated them."""
 
 
 @dataclass(slots=True)
@@ -28,17 +32,19 @@ class _Seen:
 
 class Clusterer(Service):
     name = "clusterer"
-    topics = (Topic.ROWS, Topic.REFRESHES)
+    topics = (Topic.ROWS, Topic.REQUESTS)
 
     def __init__(self, settings: Settings, store: Store, clock: Clock = time.time) -> None:
         self._settings, self._store, self._clock = settings, store, clock
         room = settings.session_memory_bytes
         self._seen: LRUCache[int, _Seen] = LRUCache(room, lambda seen: min(room, (len(seen.ids) + 2) * _BYTES_PER_ID))
         self._clusters: set[tuple[str, str]] | None = None
-        self._pruning = Every(600)
+        self._pruning, self._rematching = Every(600), Every(2 * settings.tick_seconds)
+        self._matched_at = 0.0
 
     async def handle(self, events: Sequence[Event], origin: Origin) -> Effects:
         effects = self.keep([chunk for e in events if isinstance(e, RowBatch) for chunk in e.chunks], origin.partition)
+        effects.writes += [self._take_labels(event) for event in events if isinstance(event, Labelling)]
         if any(isinstance(event, Refresh) for event in events):
             with self._store.read() as db:
                 effects.add(scheduling.review(db, self._settings, self._clock(), asked=True))
@@ -72,6 +78,8 @@ class Clusterer(Service):
         now = self._clock()
         with self._store.read() as db:
             effects = scheduling.review(db, self._settings, now)
+            if self._rematching.is_due(now):
+                effects.add(self._match_waiting(db, now))
         if self._pruning.is_due(now):
             effects.writes.append(partial(retention.prune, settings=self._settings, now=now))
             self._clusters = None
@@ -79,7 +87,28 @@ class Clusterer(Service):
 
     def forget(self) -> None:
         self._seen.clear()
+        self._matched_at = 0.0
         self._clusters = None
+
+    def _take_labels(self, labelling: Labelling) -> Write:
+        given = {labels.id_of(label): label for label in labelling.labels}
+        if labelling.withdraw:
+            return partial(labels.withdraw, ids=given)
+        with self._store.read() as db:
+            matches = match(db, given, {agent for agent, _ in slices.counts(db)})
+
+        def write(db: Connection) -> None:
+            labels.save(db, labelling.labels, labelling.by, self._clock())
+            labels.settle(db, matches)
+
+        return write
+
+    def _match_waiting(self, db: Connection, now: float) -> Effects:
+        """For labels that came before their rows."""
+        agents = {agent for agent, _ in slices.counts(db)}
+        matches = match(db, labels.waiting(db), agents, self._matched_at - _CLOCK_LEEWAY)
+        self._matched_at = now
+        return Effects(writes=[partial(labels.settle, matches=matches)])
 
     def _recall(self, keys: set[int]) -> dict[int, _Seen]:
         seen = {key: self._seen[key] for key in keys if key in self._seen}

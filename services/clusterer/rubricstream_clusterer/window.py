@@ -80,7 +80,7 @@ def take_snapshot(db: Connection, window: Window, settings: Settings, idle_befor
     profiles = {action: dict(sorted(cluster.profile.items())) for action, cluster in sorted(window.clusters.items())}
     unfinished = sorted(key for key in taken if facts[key][2])
     return Snapshot(
-        id=digest(window.agent, profiles, sorted(taken.items()), unfinished),
+        id=digest(window.agent, {a: [*p.items()] for a, p in profiles.items()}, sorted(taken.items()), unfinished),
         agent=window.agent,
         start=datetime.fromtimestamp(min(window.rows_by_hour) * HOUR, UTC),
         end=datetime.fromtimestamp((max(window.rows_by_hour) + 1) * HOUR - 1, UTC),

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from rubricstream.intervals import wilson
 from rubricstream.rubrics.evidence import Backtest
-from rubricstream.rubrics.model import Item, Rubric
+from rubricstream.rubrics.model import Rubric
 from rubricstream.samples import Sample
 from rubricstream.sessions import Session, Split
 from rubricstream_diagnoser.backtest import backtest, cross_validate, no_worse, noisy_items
@@ -13,7 +13,7 @@ from rubricstream_diagnoser.backtest import backtest, cross_validate, no_worse, 
 class Proof:
     """The sessions on which one cluster's drafts are judged."""
 
-    def __init__(self, sample: Sample, action: str | None, folds: Sequence[Sequence[Item]] = ()) -> None:
+    def __init__(self, sample: Sample, action: str | None, folds: Sequence[Rubric] = ()) -> None:
         self.sessions: list[Session] = sample.sessions(action, Split.GATE if sample.can_hold_out(action) else None)
         self._folds = folds
 

@@ -43,10 +43,9 @@ class Drafter:
             ),
         )
 
-    def folds(self, action: str | None, parent: Rubric | None) -> tuple[tuple[Item, ...], ...]:
-        if self.sample.can_hold_out(action):
-            return ()
-        return tuple(tuple(miner.items(action, _established(parent))) for miner in self._fold_miners)
+    def folds(self, draft: Rubric, parent: Rubric | None) -> tuple[Rubric, ...]:
+        miners = self._fold_miners if draft.provisional else ()
+        return tuple(draft.but(items=tuple(m.items(draft.action, _established(parent))), roles=m.roles) for m in miners)
 
     @cached_property
     def _learn_miner(self) -> Miner:

@@ -42,10 +42,11 @@ class Synthesizer(Service):
         drafter = Drafter(sample)
 
         def mine(ready: ClusterReady, draft_id: str, parent: Rubric | None) -> Draft:
+            rubric = drafter.rubric(Cluster(ready.agent, ready.action), parent)
             return Draft(
                 id=draft_id,
-                rubric=drafter.rubric(Cluster(ready.agent, ready.action), parent),
-                folds=drafter.folds(ready.action, parent),
+                rubric=rubric,
+                folds=drafter.folds(rubric, parent),
                 author="synthesizer",
                 parent=parent.version if parent else 0,
                 use_model=ready.use_model,

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple, Protocol, TypeVar
 
 from sqlalchemy import Connection
 
-from rubricstream.events import Event, Rejected, RowBatch, Topic
+from rubricstream.events import Event, Labelling, Rejected, RowBatch, Topic
 
 T = TypeVar("T")
 
@@ -99,3 +99,7 @@ class Intake(Protocol):
     """Ingest, as a runtime sees it. It keeps no state, so the runtime sends its events and then commits."""
 
     def __call__(self, arrivals: Sequence[Arrival], partitions: int) -> list[RowBatch | Rejected]: ...
+
+    def labels(self, arrivals: Sequence[Arrival], by: str) -> list[Labelling | Rejected]:
+        """Each message is a label or an array of labels. A `Labelling` holds at most 200, to fit a Kafka message."""
+        ...

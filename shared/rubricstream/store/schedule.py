@@ -15,6 +15,8 @@ schedule = Table(
     Column("rows", BigInteger, nullable=False),
     Column("asked_at", Double, nullable=False),
     Column("drift", Text),
+    Column("labels", Text),
+    Column("labels_at", Double, nullable=False),
 )
 
 
@@ -24,10 +26,15 @@ class Entry(NamedTuple):
     asked_at: float
     drift: str | None = None
     """What has changed, in words, while the cluster has drifted."""
+    labels: str | None = None
+    """For a session rubric: which labels a job was last dispatched for, and when."""
+    labels_at: float = 0
 
 
 def load(db: Connection) -> dict[Cluster, Entry]:
-    return {cluster_of(row): Entry(row.rows, row.asked_at, row.drift) for row in db.execute(select(schedule))}
+    return {
+        cluster_of(row): Entry(*(getattr(row, name) for name in Entry._fields)) for row in db.execute(select(schedule))
+    }
 
 
 def save(db: Connection, entries: Mapping[Cluster, Entry]) -> None:

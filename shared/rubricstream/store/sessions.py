@@ -1,6 +1,6 @@
 """Whole sessions, as appended chunks. The clusterer writes them."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -91,6 +91,17 @@ def load(db: Connection, keys: Iterable[int]) -> Iterator[Session]:
     """Those of the sessions that are stored."""
     for _, arrived in arrivals(db, keys):
         yield Session.of(arrived.values(), cut=max(arrived) >= len(arrived))
+
+
+def find_rows(db: Connection, ids: Set[str], since: float) -> Iterator[tuple[str, int, str]]:
+    """The (agent, session key, id) of rows with these ids. It reads every header stored after `since`."""
+    query = select(chunks.c.key, chunks.c.start, chunks.c.header).where(chunks.c.stored_at >= since)
+    headers = db.execute(query.execution_options(yield_per=2000))
+    hits = [(key, start, found) for key, start, header in headers if (found := ids & {*_header(header).ids})]
+    for key, start, found in hits:
+        body = db.execute(select(chunks.c.body).filter_by(key=key, start=start)).scalar_one()
+        agent = unpack(body)[0].agent
+        yield from ((agent, key, row_id) for row_id in found)
 
 
 def _by_session(db: Connection, keys: Iterable[int], *columns: Column[Any]) -> Iterator[tuple[int, list[Row[Any]]]]:

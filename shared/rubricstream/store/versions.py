@@ -76,7 +76,7 @@ class Decision(NamedTuple):
 def all_heads(db: Connection, **where: str) -> dict[Cluster, Head]:
     """`where` may name an agent."""
     same = (versions.c.agent == heads.c.agent) & (versions.c.action == heads.c.action)
-    query = select(heads, versions.c.body).filter_by(**where)
+    query = select(heads, versions.c.body).where(*(heads.c[name] == value for name, value in where.items()))
     query = query.outerjoin(versions, same & (versions.c.version == heads.c.version))
     return {
         cluster_of(row): Head(

@@ -1,0 +1,156 @@
+"""Labels, and the sessions that they have been matched to. The clusterer writes them."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    ColumnElement,
+    Connection,
+    Double,
+    Integer,
+    Row,
+    Table,
+    Text,
+    delete,
+    func,
+    select,
+    update,
+)
+
+from rubricstream.ids import digest
+from rubricstream.labels import Label
+from rubricstream.store.sql import in_groups, insert_new, metadata, upsert
+
+labels = Table(
+    "labels",
+    metadata,
+    # Derives from what the label names, so that a correction replaces it.
+    Column("id", Text, primary_key=True),
+    Column("agent", Text),
+    Column("session_id", Text),
+    Column("row_id", Text),
+    Column("label", Text, nullable=False),
+    Column("note", Text),
+    Column("by", Text, nullable=False),
+    Column("at", Double, nullable=False),
+    Column("place", Integer, nullable=False),
+    Column("state", Text, nullable=False, index=True),
+)
+
+label_matches = Table(
+    "label_matches",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("key", BigInteger, primary_key=True),
+    Column("agent", Text, nullable=False, index=True),
+)
+
+State = Literal["waiting", "matched", "ambiguous"]
+"""A label is ambiguous if it names a row by an id alone, and several sessions have that id."""
+
+
+class Match(NamedTuple):
+    agent: str
+    key: int
+
+
+@dataclass
+class Review:
+    """All that has been said of one session."""
+
+    session: Label | None = None
+    rows: dict[str, Label] = field(default_factory=dict)
+
+    @property
+    def failed(self) -> bool:
+        """The session's own label decides. Without one, a row that failed does."""
+        return any(label.label == "fail" for label in ([self.session] if self.session else self.rows.values()))
+
+    @property
+    def notes(self) -> list[str]:
+        return [label.note for label in (self.session, *self.rows.values()) if label and label.note]
+
+    def add(self, label: Label) -> None:
+        if label.id:
+            self.rows[label.id] = label
+        else:
+            self.session = label
+
+
+def id_of(label: Label) -> str:
+    return digest(label.agent, label.session_id, label.id)
+
+
+def save(db: Connection, given: Iterable[Label], by: str, now: float) -> None:
+    """The last label for a session or row stands. A repeat changes nothing."""
+    latest = {id_of(label): (place, label) for place, label in enumerate(given)}
+    for group in in_groups(latest):
+        stored = _load(db, labels.c.id.in_(group))
+        records = [
+            {"id": id_, "agent": label.agent, "session_id": label.session_id, "row_id": label.id, "label": label.label}
+            | {"note": label.note, "by": by, "at": now, "place": place, "state": "waiting"}
+            for id_, (place, label) in ((id_, latest[id_]) for id_ in group)
+            if stored.get(id_) != label
+        ]
+        upsert(db, labels, records)
+
+
+def withdraw(db: Connection, ids: Iterable[str]) -> None:
+    for group in in_groups(ids):
+        for table in (labels, label_matches):
+            db.execute(delete(table).where(table.c.id.in_(group)))
+
+
+def waiting(db: Connection) -> dict[str, Label]:
+    return _load(db, labels.c.state == "waiting")
+
+
+def settle(db: Connection, matches: Mapping[str, Sequence[Match]]) -> None:
+    """Record the sessions of each label, by its id. None at all marks it as ambiguous."""
+    insert_new(db, label_matches, [{"id": id_, **m._asdict()} for id_, found in matches.items() for m in found])
+    for state in ("matched", "ambiguous"):
+        for group in in_groups(id_ for id_, found in matches.items() if bool(found) == (state == "matched")):
+            db.execute(update(labels).where(labels.c.id.in_(group)).values(state=state))
+
+
+def reviews(db: Connection, agent: str, key: int | None = None) -> dict[int, Review]:
+    """An agent's labelled sessions by key, the one labelled first at the front."""
+    query = select(label_matches.c.key, labels).join(labels, labels.c.id == label_matches.c.id)
+    query = query.where(label_matches.c.agent == agent, *([] if key is None else [label_matches.c.key == key]))
+    found: dict[int, Review] = {}
+    for row in db.execute(query.order_by(labels.c.at, labels.c.place)):
+        found.setdefault(row.key, Review()).add(_label(row))
+    return found
+
+
+def marks(db: Connection) -> dict[str, tuple[int, float]]:
+    """For each agent, how many labels it has and when the last came. Any change to its labels changes these."""
+    query = select(label_matches.c.agent, func.count(), func.max(labels.c.at))
+    query = query.join(labels, labels.c.id == label_matches.c.id).group_by(label_matches.c.agent)
+    return {agent: (count, at) for agent, count, at in db.execute(query)}
+
+
+def states(db: Connection) -> Counter[State]:
+    counts = db.execute(select(labels.c.state, func.count().label("n")).group_by(labels.c.state))
+    return Counter({row.state: row.n for row in counts})
+
+
+def labelled_keys(db: Connection) -> Sequence[int]:
+    return db.scalars(select(label_matches.c.key)).all()
+
+
+def prune(db: Connection, unmatched_before: float, matched_before: float) -> None:
+    old = ((labels.c.state != "matched") & (labels.c.at < unmatched_before)) | (labels.c.at < matched_before)
+    withdraw(db, db.scalars(select(labels.c.id).where(old)).all())
+
+
+def _load(db: Connection, where: ColumnElement[bool]) -> dict[str, Label]:
+    return {row.id: _label(row) for row in db.execute(select(labels).where(where))}
+
+
+def _label(row: Row[Any]) -> Label:
+    return Label(label=row.label, session_id=row.session_id, id=row.row_id, agent=row.agent, note=row.note)
