@@ -20,6 +20,8 @@ Mode = Literal[
 MODES: tuple[Mode, ...] = get_args(Mode)
 Source = Literal["text", "model", "rows"]
 Remedy = Literal["drop", "rewrite", "add"]
+LONGEST_REMARK = 400
+"""Characters that are kept of a model's reason or fix."""
 
 
 class Finding(BaseModel, frozen=True, extra="forbid", use_attribute_docstrings=True):

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from rubricstream.rubrics.diagnosis import Finding
 from rubricstream_diagnoser.rift.screens.wording import (
-    REPORTED_CLAUSE,
     WORDS,
     any_form_of,
     blank_asides,
@@ -13,16 +12,19 @@ from rubricstream_diagnoser.rift.screens.wording import (
 )
 from rubricstream_diagnoser.rift.subject import Subject
 
-_VERB = any_form_of(WORDS["reporting_verbs"] + WORDS["doing_verbs"])
-_ADVERB = r"(?:(?:also|then|it|\w+ly)\s){0,2}"
-# Most of these verbs are nouns too ("risks and uses of"); what follows tells them apart.
-_OBJECT = r"\s(?!(?:of|and|or|is|are|for|from|in|as)\b)[\w$]"
-_DEMAND = re.compile(rf"\b{_VERB}{_OBJECT}|\b(?:is|are|be|has|have)\b", re.IGNORECASE)
-_AUXILIARY = "(?:is|are|has|should|must|does not|do not|never)"
+_ADVERB = r"(?:(?:also|then|it|\w+ly) ){0,2}"
+# Many verbs are nouns too ("risks and uses of"); what follows tells them apart.
+_VERB = (
+    rf"(?:{any_form_of(WORDS['reporting_verbs'] + WORDS['doing_verbs'])} (?!(?:of|and|or|is|are|for|from|in|as)\b)[\w$]"
+    r"|(?!across|plus|towards|versus)[a-z]{3,}s (?:an?|the|its|every)\b)"
+)
+_AUXILIARY = r"(?:is|are|has|have|should|must|does not|do not|never) [\w$]"
+_DEMAND = re.compile(rf"\b(?:{_VERB}|{_AUXILIARY})|^\w+s |^the \w+ \w+s\b", re.IGNORECASE)
 _FURTHER_DEMAND = re.compile(
-    rf"(?:\band|;|\bas\swell\sas)\s(?P<demand>{_ADVERB}(?:{_VERB}{_OBJECT}|{_AUXILIARY}\s\w))"
-    rf"|(?:,\sand|;)\s(?P<clause>(?:the|its|every|each|all|no)\s(?:[\w-]+\s){{1,3}}{_AUXILIARY}\s\w)"
-    r"|\.\s(?P<sentence>(?:It|The\s\w+)\s(?:(?:should|must)\salso|also)\s\w)"
+    rf"(?:\band|;|, then) (?P<verb>{_ADVERB}(?:{_VERB}|{_AUXILIARY}))"
+    rf"|(?:\band|;) (?P<clause>(?:the|its|every|each|all|no) (?:[\w-]+ ){{1,3}}{_AUXILIARY})"
+    r"|\b(?:as well as|while also) (?P<participle>\w+ing \w)"
+    r"|\. (?P<sentence>(?:It|The \w+) (?:(?:should|must) also|also) \w)"
 )
 _PARTIAL_CREDIT = re.compile(
     r"\b(?:points?|pts?|marks?) (?:for )?(?:each|per|apiece)\b|\bpartial credit\b|\n", re.IGNORECASE
@@ -51,10 +53,7 @@ def _further_demand(text: str) -> str | None:
     for found in _FURTHER_DEMAND.finditer(plain):
         before = plain[: found.start()]
         # In "says that it is red and has wings", the second verb belongs to the one fact that is asked for.
-        inside_clause = _SUBORDINATE.search(before.rpartition(",")[2]) and not REPORTED_CLAUSE.search(
-            found.string, found.start()
-        )
-        if _DEMAND.search(before) and not inside_clause:
+        if _DEMAND.search(before) and not _SUBORDINATE.search(before.rpartition(",")[2]):
             start = found.start(found.lastgroup or 0)
             end = _CLAUSE_END.search(plain, found.end())
             return text[start : end.start() if end else None].strip()

@@ -15,10 +15,9 @@ from rubricstream.rubrics.diagnosis import Finding
 from rubricstream_diagnoser.rift.screens.wording import WORDS
 from rubricstream_diagnoser.rift.subject import Criterion, Subject
 
-_SHARED = 0.75
-"""The least share of the longer criterion's content that the shorter must have too."""
-
-_WORD = re.compile(r"\d+(?:[.,:]\d+)*|\w+|[^\w\s.,;:!?'’\"“”()`-]")
+_WORD = re.compile(r"\d+(?:[.,:]\d+)*|\w+|[^\w\s.,;:!?'’\"“”()`=-]")
+_ADDRESSEE = re.compile(r"\b(?:tells?|informs?|reminds?) (?:the )?\w+", re.IGNORECASE)
+_UPPER_LIMIT = re.compile(r"\b(?:(?:fewer|less|shorter) than|below)\b", re.IGNORECASE)
 _NUMBERS = {word: str(value) for value, word in enumerate(WORDS["numbers"])}
 
 
@@ -27,7 +26,7 @@ def _stem(word: str) -> str:
     return str(snowballstemmer.stemmer("english").stemWord(word))
 
 
-_FRAME = frozenset(map(_stem, WORDS["reporting_verbs"] + WORDS["frame"]))
+_FRAME = frozenset(map(_stem, WORDS["frame"]))
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,9 @@ class _Content:
     @classmethod
     def of(cls, criterion: Criterion) -> "_Content":
         words, particulars, negated = set(), set(), False
-        for place, written in enumerate(_WORD.findall(criterion.text)):
+        for place, written in enumerate(
+            _WORD.findall(_UPPER_LIMIT.sub("under", _ADDRESSEE.sub("says", criterion.text)))
+        ):
             word = _NUMBERS.get(written.lower()) or _stem(written.lower())
             if written.lower() in WORDS["negations"]:
                 negated = True
@@ -52,11 +53,27 @@ class _Content:
         return cls(criterion, frozenset(words), frozenset(particulars), negated)
 
     def repeats(self, other: "_Content") -> bool:
-        differing = self.words ^ other.words
-        if self.negated != other.negated or differing & (self.particulars | other.particulars):
+        fewer, more = (self, other) if len(self.words) <= len(other.words) else (other, self)
+        if self.negated != other.negated or not fewer.words or not fewer.words <= more.words:
             return False
-        fewer, more = sorted((self.words, other.words), key=len)
-        return bool(fewer) and fewer <= more and len(fewer) >= _SHARED * len(more)
+        extra = more.words - fewer.words
+        if not extra:
+            # The same words with two of them swapped say the reverse: "metres to feet", "feet to metres".
+            return not self._swaps(other)
+        # One more word may come with a rewording. Put into the same sentence, it narrows the demand.
+        return len(extra) == 1 and len(fewer.words) > 1 and not extra & more.particulars and not more._extends(fewer)
+
+    @property
+    def _sentence(self) -> list[str]:
+        return _WORD.findall(self.criterion.text.lower())
+
+    def _swaps(self, other: "_Content") -> bool:
+        return self._sentence != other._sentence and sorted(self._sentence) == sorted(other._sentence)
+
+    def _extends(self, other: "_Content") -> bool:
+        """Whether this is the other's sentence with words put in."""
+        own = iter(self._sentence)
+        return all(word in own for word in other._sentence)
 
 
 def find_repeats(subject: Subject) -> Iterator[Finding]:

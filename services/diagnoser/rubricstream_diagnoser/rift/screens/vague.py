@@ -14,6 +14,7 @@ _VAGUE = re.compile(
     # Said of the work itself ("is clear", "a friendly tone"), not of its topic ("natural gas", "clear the cache").
     rf"{_LINK}(?P<predicate>{_QUALITY}){_NO_NOUN}"
     rf"|\b(?P<attribute>(?!natural language){_QUALITY}(?:,? (?:and )?[\w-]+)?? {any_of(WORDS['aspects'])}s?)\b"
+    rf"|\b(?:feels|sounds|{any_of(WORDS['matters_of_taste'])} is) (?P<impression>[a-z]+){_NO_NOUN}"
     rf"|\b(?P<manner>{any_of(WORDS['manners'])})\b",
     re.IGNORECASE,
 )

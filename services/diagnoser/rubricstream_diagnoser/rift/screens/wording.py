@@ -36,7 +36,8 @@ def blank_asides(text: str) -> str:
 
 
 REPORTED_CLAUSE = re.compile(
-    rf"\b{any_form_of(WORDS['reporting_verbs'])}(?: \w+){{0,3}}? (?:that|why|how|whether|what|when|where|which)\b",
+    rf"\b(?:{any_form_of(WORDS['reporting_verbs'])}(?: \w+){{0,3}}?|\w+ing)"
+    r" (?:that|why|how|whether|what|when|where|which)\b",
     re.IGNORECASE,
 )
 """Opens what the answer has to say, as in "explains that": the words after it are about the topic."""

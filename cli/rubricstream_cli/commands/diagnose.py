@@ -1,0 +1,84 @@
+"""`rubricstream diagnose`."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+from heapq import nsmallest
+from operator import attrgetter
+from pathlib import Path
+
+import click
+
+from rubricstream.errors import InputError, SetupError
+from rubricstream.grading import RubricSet
+from rubricstream.llm import Role
+from rubricstream.settings import Settings
+from rubricstream.settings.inputs import INPUT_OPTIONS
+from rubricstream_cli.rejects import RejectReport
+from rubricstream_cli.surveying import (
+    Plan,
+    carry_out,
+    opened_gateway,
+    readable_entries,
+    show_prevalence,
+    survey_of,
+    with_plan,
+)
+from rubricstream_diagnoser.rift.entries import Entry
+from rubricstream_diagnoser.rift.measures import Traffic
+from rubricstream_diagnoser.rift.measures.rejudging import Rejudging
+from rubricstream_grader.judging import judge_row
+from rubricstream_grader.spool import whole_sessions
+from rubricstream_ingest.files import read_labels, read_rows
+from rubricstream_ingest.packing import pack
+
+_LOG = click.Path(exists=True)
+
+
+@click.command()
+@click.option(
+    "--input",
+    "path",
+    required=True,
+    type=click.Path(exists=True, path_type=Path),
+    help="JSON Lines of input_context and rubric_text, or a folder of rubricstream's rubrics.",
+)
+@click.option("--rows", multiple=True, type=_LOG, help="Audit log to run a folder's rubrics on. Repeatable.")
+@click.option("--labels", multiple=True, type=_LOG, help="Labels of those rows and sessions. Repeatable.")
+@click.option(
+    "--rejudge", type=click.IntRange(2, 99), help="Judge ten rows this often, to find items on which the judge wavers."
+)
+@with_plan("run", "joined", None, "judge_model", "sample_sessions", *INPUT_OPTIONS)
+def command(path: Path, rows: tuple[str, ...], labels: tuple[str, ...], rejudge: int | None, plan: Plan) -> None:
+    """Find defects in any rubrics with RIFT.
+
+    With no model, text screens look for three of the eight modes, and the others are listed as unmeasured. An
+    interrupted run resumes: replies that were paid for are stored.
+    """
+    if (labels or rejudge) and not rows:
+        raise click.UsageError("--labels and --rejudge need --rows.")
+    if rejudge and not plan.settings.model_for(Role.JUDGE):
+        raise SetupError("--rejudge needs the model that judges rows. Give --model or --judge-model.")
+    entries = readable_entries(path, plan)
+    traffic = _traffic(entries, rows, labels, plan.settings) if rows else Traffic()
+    with opened_gateway(plan, *([Role.JUDGE] if rejudge else [])) as gateway:
+        rejudging = Rejudging(partial(judge_row, gateway), rejudge) if gateway and rejudge else None
+        survey = survey_of(entries, plan, gateway, traffic=traffic, rejudging=rejudging)
+        show_prevalence(carry_out(survey, plan, lambda _: ["Share"]), plan)
+
+
+def _traffic(entries: Sequence[Entry], logs: Sequence[str], labels: Sequence[str], settings: Settings) -> Traffic:
+    rubrics = RubricSet(entry.rubric for entry in entries if entry.rubric)
+    if not rubrics:
+        raise click.UsageError("--rows needs a folder of rubricstream's rubrics: plain text cannot be run on rows.")
+    agents = {rubric.agent for rubric in rubrics}
+    with RejectReport() as report:
+        batches = pack(read_rows(logs, settings, report), 1, time.time())
+        sessions = whole_sessions(chunk for batch in batches for chunk in batch.chunks)
+        sample = nsmallest(
+            settings.sample_sessions, (each for each in sessions if each.agent in agents), key=attrgetter("key")
+        )
+        said = list(read_labels(labels, settings, report))
+    if not sample:
+        raise InputError(f"No rows of {', '.join(sorted(agents))} in {', '.join(logs)}.")
+    return Traffic(sample, said, rubrics)

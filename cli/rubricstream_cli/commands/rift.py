@@ -1,0 +1,83 @@
+"""`rubricstream rift`."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from rubricstream.errors import SetupError
+from rubricstream_cli.surveying import (
+    Plan,
+    carry_out,
+    opened_gateway,
+    readable_entries,
+    show_prevalence,
+    survey_of,
+    with_plan,
+)
+from rubricstream_cli.terminal import say, table
+from rubricstream_diagnoser.rift.entries import SAMPLE, Entry
+from rubricstream_diagnoser.rift.experiments.chart import draw
+from rubricstream_diagnoser.rift.experiments.sources import HEALTHBENCH, PAPER, PAPER_SOURCES
+from rubricstream_diagnoser.rift.records import Record
+
+
+@click.group()
+def command() -> None:
+    """Run RIFT's experiments on public rubric sets."""
+
+
+@command.command()
+@click.option(
+    "--input",
+    "paths",
+    multiple=True,
+    type=click.Path(exists=True, path_type=Path),
+    help="Your own rubrics instead of the paper's five sets, by `source` or else by file. Repeatable.",
+)
+@click.option("--seed", default=0, show_default=True, help="Picks the sample of the paper's sets.")
+@with_plan("prevalence", "joined", 10)
+def prevalence(paths: tuple[Path, ...], seed: int, plan: Plan) -> None:
+    """How often each mode occurs in each source, as a table and a chart."""
+    if paths:
+        entries = [
+            replace(entry, fields={"source": path.stem, **entry.fields})
+            for path in paths
+            for entry in readable_entries(path, plan)
+        ]
+        _experiment(entries, plan, lambda record: [str(record.passed_through["source"])])
+        return
+    entries = [entry for source in PAPER_SOURCES for entry in source.load(plan.count, seed)]
+    _experiment(
+        entries, plan, lambda record: [record.passed_through["source"], f"All {record.passed_through['author']}"]
+    )
+    if plan.writes_file:
+        say()
+        lines = [[mode, *(f"{percent:.1f}%" for percent in shares.values())] for mode, shares in PAPER.items()]
+        table(["The paper's Table 2", "All human", "All synthetic"], lines, numeric=[1, 2])
+
+
+@command.command()
+@with_plan("hbp", "scoped", None)
+def hbp(plan: Plan) -> None:
+    """Diagnose the rubrics of HealthBench Professional."""
+    _experiment(HEALTHBENCH.load(plan.count), plan, lambda record: ["All", str(record.passed_through["use_case"])])
+
+
+@command.command()
+def sample() -> None:
+    """Print ten rubrics to try `rubricstream diagnose` on."""
+    click.echo(SAMPLE.read_bytes(), nl=False)
+
+
+def _experiment(entries: Sequence[Entry], plan: Plan, groups_of: Callable[[Record], Iterable[str]]) -> None:
+    with opened_gateway(plan) as gateway:
+        by_judge = carry_out(survey_of(entries, plan, gateway), plan, groups_of)
+    show_prevalence(by_judge, plan)
+    if plan.writes_file:
+        try:
+            draw(by_judge, chart := plan.output.with_suffix(".png"))
+            say(f"The chart is in {chart}.", err=True)
+        except SetupError as error:
+            say(f"No chart. {error}", err=True)

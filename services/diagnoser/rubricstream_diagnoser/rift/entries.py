@@ -1,0 +1,65 @@
+"""The rubrics that a run diagnoses."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from rubricstream.errors import InputError
+from rubricstream.rubrics.files import read_folder, read_rubric
+from rubricstream.rubrics.model import Rubric
+from rubricstream_diagnoser.rift.subject import Subject
+
+SAMPLE = Path(__file__).with_name("sample_rubrics.jsonl")
+
+
+@dataclass(frozen=True)
+class Entry:
+    place: str
+    subject: Subject
+    fields: Mapping[str, Any]
+    """Passed through to the entry's records."""
+    rubric: Rubric | None = None
+    """If it is one of ours, which can be run on rows."""
+
+    @classmethod
+    def of_record(cls, place: str, record: Mapping[str, Any]) -> "Entry":
+        for name in ("input_context", "rubric_text"):
+            if not isinstance(record.get(name), str):
+                raise InputError(f"`{name}` {'must be a string' if name in record else 'is missing'}")
+        fields = dict(record)
+        return cls(place, Subject.from_text(fields.pop("input_context"), fields.pop("rubric_text")), fields)
+
+    @classmethod
+    def of_rubric(cls, rubric: Rubric) -> "Entry":
+        fields = {"agent": rubric.agent, "action": rubric.action, "version": rubric.version}
+        # Its backtest is of other rows than those that it may now be run on.
+        return cls(rubric.name, Subject.from_rubric(rubric), fields, rubric.but(backtest=None))
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    place: str
+    reason: str
+
+
+def read_entries(path: Path) -> Iterator[Entry | Unreadable]:
+    """A folder of our rubrics, one of its files, or JSON Lines of `input_context` and `rubric_text`."""
+    if path.is_dir():
+        yield from map(Entry.of_rubric, read_folder(path))
+    elif path.suffix == ".json":
+        yield Entry.of_rubric(read_rubric(path))
+    else:
+        with path.open("rb") as lines:
+            for number, line in enumerate(lines, 1):
+                if line.strip():
+                    yield _entry(f"{path.name}:{number}", line)
+
+
+def _entry(place: str, line: bytes) -> Entry | Unreadable:
+    try:
+        return Entry.of_record(place, msgspec.json.decode(line.decode("utf-8-sig"), type=dict[str, Any]))
+    except (ValueError, RecursionError) as error:
+        return Unreadable(place, str(error))

@@ -1,0 +1,122 @@
+"""Modes that show in how single items fare."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+from itertools import combinations
+
+import msgspec
+
+from rubricstream.checks import parts
+from rubricstream.checks.base import FieldKind, listed
+from rubricstream.checks.fields import reader
+from rubricstream.rubrics.diagnosis import Finding
+from rubricstream.rubrics.model import Item
+from rubricstream.verdicts import Verdict
+from rubricstream_diagnoser.backtest import noisy_items
+from rubricstream_diagnoser.rift.measures.trial import ENOUGH, Trial
+
+_FIELD_NAME = re.compile(r"(?<=`)\w+(?=`)|\b[a-z]+(?:_[a-z0-9]+)+\b")
+_EXPECTED_ROWS = 5
+_REAL_AGREEMENTS = 3
+_AGREEMENTS = 5
+
+
+def false_alarms(trial: Trial) -> list[Finding] | None:
+    if trial.backtest.good_rows < ENOUGH or not trial.checked:
+        return None
+    noisy, findings = noisy_items(trial.backtest), []
+    for item in trial.checked:
+        if item.id in noisy:
+            tried = trial.backtest.items[item.id]
+            why = f"It fails {tried.false_alarms} of {tried.rows} {trial.noun} with no sign of a failure."
+            fix = "Allow what those have in common, or put the item under a condition."
+            findings.append(
+                Finding(mode="misaligned_or_rigid", source="rows", item=item.id, quote=item.text, why=why, fix=fix)
+            )
+    return findings
+
+
+def absent_fields(trial: Trial) -> list[Finding] | None:
+    if len(trial.cases) < ENOUGH:
+        return None
+    return [
+        Finding(
+            mode="ungrounded",
+            source="rows",
+            item=item.id,
+            quote=item.text,
+            why=f"It needs {listed(absent)}, which none of {len(trial.cases)} {trial.noun} has.",
+            fix="Name a field that the rows have, or have the agent log this one.",
+        )
+        for item, absent in (*_absent_from_checks(trial), *_absent_from_sentences(trial))
+        if absent
+    ]
+
+
+def _absent_from_checks(trial: Trial) -> Iterator[tuple[Item, list[str]]]:
+    for item in trial.checked:
+        fields = sorted(_fields(item))
+        absent = [
+            path
+            for path, read in zip(fields, map(reader, fields), strict=True)
+            if not any(read(case.row) for case in trial.cases)
+        ]
+        if learned_on := item.evidence.rows:
+            # These fields were seen when the item was learned. Rare ones can be absent here by chance.
+            expected = len(trial.cases) * learned_on / max(learned_on, trial.rubric.provenance.sample_rows)
+            if absent != fields or expected < _EXPECTED_ROWS:
+                continue
+        yield item, absent
+
+
+def _absent_from_sentences(trial: Trial) -> Iterator[tuple[Item, list[str]]]:
+    """A judge sees the whole session, so a name counts as there wherever it stands."""
+
+    @cache
+    def occurs(name: str) -> bool:
+        return any(name.encode() in msgspec.json.encode([row.as_record() for row in s.rows]) for s in trial.sessions)
+
+    for item in trial.judged:
+        yield (
+            item,
+            [name for name in _FIELD_NAME.findall(item.text) if name not in trial.rubric.roles and not occurs(name)],
+        )
+
+
+def agreeing_items(trial: Trial) -> list[Finding] | None:
+    """Items that fail on just the same rows. Two that are both silent show nothing."""
+    if len(trial.cases) < ENOUGH:
+        return None
+    real = [case.verdict for case in trial.cases]
+    verdicts = [*real, *trial.corrupted]
+    breaches = {item.id: _breaching(item, verdicts) for item in trial.checked}
+    findings: dict[str, Finding] = {}
+    for first, second in combinations(trial.checked, 2):
+        shared = breaches[first.id]
+        if second.id in findings or shared != breaches[second.id] or len(shared) == len(verdicts):
+            continue
+        # A corruption often breaks a whole response, and with it checks that have nothing to do with each other.
+        same_fields = _fields(first) and _fields(first) == _fields(second)
+        if sum(place < len(real) for place in shared) >= _REAL_AGREEMENTS or (
+            same_fields and len(shared) >= _AGREEMENTS
+        ):
+            findings[second.id] = Finding(
+                mode="redundant_criteria",
+                source="rows",
+                item=second.id,
+                same_as=first.id,
+                quote=second.text,
+                why=f"It agrees with {first.id} on all {len(verdicts)} real and corrupted {trial.noun}; "
+                f"both fail the same {len(shared)}.",
+                fix="Keep one of the two.",
+            )
+    return list(findings.values())
+
+
+def _breaching(item: Item, verdicts: Sequence[Verdict]) -> set[int]:
+    return {place for place, verdict in enumerate(verdicts) if any(each.item == item.id for each in verdict.failed)}
+
+
+def _fields(item: Item) -> set[str]:
+    return {check.field for check in (parts(item.check)[1] if item.check else ()) if isinstance(check, FieldKind)}

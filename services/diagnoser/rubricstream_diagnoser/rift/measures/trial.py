@@ -1,0 +1,100 @@
+"""A rubric, run over real and corrupted rows."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from rubricstream.checks import History
+from rubricstream.grading import CompiledRubric, RubricSet, lacks_history
+from rubricstream.labels import Label
+from rubricstream.rows import Row
+from rubricstream.rubrics.evidence import Backtest
+from rubricstream.rubrics.model import Rubric
+from rubricstream.sessions import Session
+from rubricstream.verdicts import Verdict
+from rubricstream_diagnoser.backtest import backtest
+from rubricstream_diagnoser.corruptions import corrupt_row, corrupt_session
+from rubricstream_diagnoser.rift.subject import faults_of
+
+ENOUGH = 10
+"""Rows below which the lack of something says nothing."""
+_CORRUPTED = 40
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """Sessions, and what people said of them."""
+
+    sessions: Sequence[Session] = ()
+    labels: Sequence[Label] = ()
+    rubrics: RubricSet = field(default_factory=RubricSet)
+    """All that grade these sessions: a failed session is missed only if none of them catches it."""
+
+    def labelled_as_failed(self, session: Session, row: Row | None = None) -> bool:
+        names = [(session.id, row.id), (None, row.id)] if row else [(session.id, None)]
+        return any(self._said.get((agent, *name)) == "fail" for agent in (session.agent, None) for name in names)
+
+    @cached_property
+    def _said(self) -> dict[tuple[str | None, ...], str]:
+        return {(label.agent, label.session_id, label.id): label.label for label in self.labels}
+
+
+class Case(NamedTuple):
+    """A row of the rubric's cluster or, for a session rubric, a whole session and its last row."""
+
+    session: Session
+    place: int
+    verdict: Verdict
+
+    @property
+    def row(self) -> Row:
+        return self.session.rows[self.place]
+
+
+class Trial:
+    def __init__(self, rubric: Rubric, traffic: Traffic) -> None:
+        self.rubric, self.traffic = rubric, traffic
+        self.checked = [item for item in faults_of(rubric) if item.check]
+        self.judged = [item for item in faults_of(rubric) if not item.check]
+        self.noun = "sessions" if rubric.action is None else "rows"
+        self._compiled = CompiledRubric(rubric)
+        self.sessions = [session for session in traffic.sessions if session.agent == rubric.agent]
+        self.cases = [case for session in self.sessions for case in self._cases(session)]
+
+    @cached_property
+    def backtest(self) -> Backtest:
+        """A draft brings its own. Sessions with a known failure are left out: an alarm there need not be false."""
+        failed = self.traffic.labelled_as_failed
+        sound = (each for each in self.sessions if not any(failed(each, row) for row in (None, *each.rows)))
+        return self.rubric.backtest or backtest(self.rubric, list(sound))
+
+    @cached_property
+    def passing(self) -> list[Case]:
+        """Some cases that pass, to be made worse."""
+        cases = [case for case in self.cases if case.verdict.verdict == "pass"]
+        return cases[:: len(cases) // _CORRUPTED + 1]
+
+    @cached_property
+    def corrupted(self) -> list[Verdict]:
+        if self.rubric.action is None:
+            changed = (rows for case in self.passing for _, rows in corrupt_session(case.session.rows))
+            return [self._compiled.grade(rows[-1], History(rows)) for rows in changed]
+        verdicts = []
+        for turn, case in enumerate(self.passing):
+            verdicts += self.instead(case, [row for _, row in corrupt_row(case.row, self.passing[turn - 1].row, turn)])
+        return verdicts
+
+    def instead(self, case: Case, rows: Sequence[Row]) -> list[Verdict]:
+        """The verdict that each of these rows would have got in the case's place."""
+        history = History(case.session.rows[: case.place], cut=lacks_history(case.session))
+        return [self._compiled.grade(row, history) for row in rows]
+
+    def _cases(self, session: Session) -> Iterator[Case]:
+        history = History(cut=lacks_history(session))
+        for place, row in enumerate(session.rows):
+            if row.action == self.rubric.action and not row.is_context:
+                yield Case(session, place, self._compiled.grade(row, history))
+            history.add(row)
+        if self.rubric.action is None and session.ended and session.rows and not history.cut:
+            yield Case(session, len(session.rows) - 1, self._compiled.grade(session.rows[-1], history))
