@@ -264,3 +264,10 @@ async def test_calls_show_in_metrics_by_role_and_model(provider, connect):
     assert (value("tokens_total", direction="input"), value("tokens_total", direction="output")) == (200, 40)
     assert value("errors_total", kind="busy") == value("errors_total", kind="bad_reply") == 1
     assert value("cache_hits_total") == value("refusals_total", reason="budget") == 1
+
+
+async def test_call_model_that_reasons_gets_room_to_think_and_the_chosen_effort(provider, connect):
+    for model in ("openai", "openrouter"):
+        await connect(model=MODELS[model], reasoning_effort="low").say(question())
+    sent = [(seen.max_tokens, seen.body.get("reasoning_effort")) for seen in provider.requests]
+    assert sent == [(100, None), (2100, "low")]

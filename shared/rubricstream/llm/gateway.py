@@ -108,7 +108,7 @@ class Gateway:
         model = self._model(request.role, request.model)
         call = Call(request, schema, model)
         content = (request.system, request.user, call.schema_text, request.max_tokens, request.temperature)
-        key = digest(model.name, self.settings.api_base, content, request.variant)
+        key = digest(model.name, self.settings.api_base, self.settings.reasoning_effort, content, request.variant)
         # Equal requests take turns, so that the second finds the first one's reply.
         async with asyncio.Lock() if request.fresh else self._asking.setdefault(key, asyncio.Lock()):
             if not request.fresh and (cached := self._from_cache(call, key)):

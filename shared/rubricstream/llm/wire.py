@@ -58,6 +58,7 @@ class Call:
             messages=[{"role": role, "content": text} for role, text in messages if text],
             max_tokens=self.model.reply_limit(self.request.max_tokens),
             temperature=self.request.temperature,
+            reasoning_effort=settings.reasoning_effort,
             response_format=self.schema if self.model.takes_schema else None,
             api_base=settings.api_base,
             # The client libraries insist on a key, though a server of one's own may want none.

@@ -2,7 +2,7 @@
 
 import math
 from enum import StrEnum
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import BaseModel, BeforeValidator, Field, field_validator
 from pydantic_settings import NoDecode
@@ -88,6 +88,9 @@ class ModelSettings(BaseModel):
     retries: int = Field(2, ge=0, le=10, description="Further attempts when a provider is busy or fails.")
     context_tokens: int | None = Field(
         None, ge=2048, description="The models' context. Default: what LiteLLM knows, or else 8192."
+    )
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high"] | None = Field(
+        None, description="How hard models that reason should think. Default: as their provider chooses."
     )
     reasoning_tokens: int | None = Field(
         None, ge=0, description="Room for thinking, on top of a reply. Default: 2000 for models known to reason."
