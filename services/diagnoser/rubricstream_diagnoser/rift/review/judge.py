@@ -82,5 +82,5 @@ def _instructions(modes: tuple[Mode, ...]) -> str:
         example = DEFINITIONS[mode].example
         claim = {"quote": example.quote, "why": example.why, "defect": mode, "fix": example.fix}
         case = _case(Subject.from_text(example.task, "\n".join(example.criteria)), quote(example.task))
-        examples.append((case, json.dumps({"has_defect": True, "findings": [claim]}, ensure_ascii=False)))
+        examples.append((case, json.dumps({"is_sound": False, "findings": [claim]}, ensure_ascii=False)))
     return render(_HERE / "system.j2", modes={mode: DEFINITIONS[mode] for mode in modes}, examples=examples)

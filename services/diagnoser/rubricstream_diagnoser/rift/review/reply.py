@@ -24,13 +24,13 @@ class Claim(BaseModel):
 
 
 class Review(BaseModel):
-    has_defect: StrictBool
+    is_sound: StrictBool
     findings: list[Claim]
 
     @model_validator(mode="after")
     def _agrees_with_itself(self) -> Self:
-        if self.has_defect != bool(self.findings):
-            raise ValueError("has_defect contradicts the findings")
+        if self.is_sound == bool(self.findings):
+            raise ValueError("is_sound contradicts the findings")
         return self
 
 
