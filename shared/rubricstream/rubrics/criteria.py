@@ -16,19 +16,19 @@ def render_criteria(faults: Sequence["Item"]) -> str:
     killers = [item for item in faults if item.kills]
     lesser = "" if len(killers) == len(faults) else "several lesser breaches together"
     if all(item.violation for item in killers):
-        clauses = "; ".join(_clause(item.text) for item in faults)
-        breaches = "; ".join(filter(None, [*(_clause(item.violation) for item in killers), lesser]))
+        clauses = "; ".join(as_clause(item.text) for item in faults)
+        breaches = "; ".join(filter(None, [*(as_clause(item.violation) for item in killers), lesser]))
         spelled_out = f"A PASS means {clauses}. KILL on {breaches}."
         if len(spelled_out.split()) <= TARGET_WORDS:
             return spelled_out
-    clauses = "; ".join(f"({place}) {_clause(item.text)}" for place, item in enumerate(faults, 1))
+    clauses = "; ".join(f"({place}) {as_clause(item.text)}" for place, item in enumerate(faults, 1))
     if not lesser:
         return f"A PASS means {clauses}. KILL on a breach of any one of these."
     places = ", ".join(f"({place})" for place, item in enumerate(faults, 1) if item.kills)
     return f"A PASS means {clauses}. KILL on {f'a breach of any of {places}, or on ' if places else ''}{lesser}."
 
 
-def _clause(sentence: str) -> str:
+def as_clause(sentence: str) -> str:
     text = sentence.strip().removesuffix(".")
     first = text.split(" ", 1)[0]
     return text[0].lower() + text[1:] if first.istitle() and first.isalpha() else text

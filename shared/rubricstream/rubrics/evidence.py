@@ -16,6 +16,21 @@ class Evidence(BaseModel, frozen=True, extra="forbid"):
     failures: int = 0
 
 
+class ItemTrial(BaseModel, frozen=True, extra="forbid"):
+    """How one item fared in a backtest."""
+
+    rows: int = 0
+    """Good rows in which it had something to check."""
+    false_alarms: int = 0
+    alarmed_sessions: int = 0
+    caught: int = 0
+
+
+class Catch(BaseModel, frozen=True, extra="forbid"):
+    planted: int = 0
+    caught: int = 0
+
+
 class Backtest(BaseModel, frozen=True, extra="forbid"):
     """How a rubric fared on sessions that it never saw."""
 
@@ -30,3 +45,6 @@ class Backtest(BaseModel, frozen=True, extra="forbid"):
     """The upper end of the 95% interval of the false-alarm rate."""
     planted: int = 0
     caught: int = 0
+    corruptions: dict[str, Catch] = {}
+    """`planted` and `caught`, for each kind of corruption."""
+    items: dict[str, ItemTrial] = {}

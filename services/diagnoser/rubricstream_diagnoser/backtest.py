@@ -1,0 +1,199 @@
+"""Trying a rubric on sessions that it never saw: how often it cries wolf, and what it catches."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from rubricstream.checks import History, compile_check, scope_of
+from rubricstream.checks.base import IDLE, UNKNOWN
+from rubricstream.checks.errors import is_good
+from rubricstream.checks.session import Recovered
+from rubricstream.grading import lacks_history
+from rubricstream.grading.compiled import fails
+from rubricstream.intervals import wilson
+from rubricstream.rows import Row
+from rubricstream.rubrics.evidence import Backtest, Catch, ItemTrial
+from rubricstream.rubrics.model import Item, Rubric
+from rubricstream.sessions import Session
+from rubricstream_diagnoser.corruptions import corrupt_row, corrupt_session
+
+NOISY_RATE = 0.05
+"""An item is noisy when its false-alarm rate is surely above this."""
+ACCEPTED_RATE = 0.01
+CATCH_SLACK = 0.02
+
+_PLANTED_SESSIONS = 40
+
+
+def backtest(rubric: Rubric, sessions: Sequence[Session]) -> Backtest:
+    """For a session rubric, each session counts as one row."""
+    tally = _Tally()
+    tally.add(rubric, sessions, _PLANTED_SESSIONS)
+    return tally.result("held_out", rubric)
+
+
+def cross_validate(rubric: Rubric, folds: Sequence[Rubric], sessions: Sequence[Session]) -> Backtest:
+    """Try each of `folds` on the sessions that it was not learned from. Items are matched to `rubric`'s by id."""
+    tally = _Tally()
+    for number, fold in enumerate(folds):
+        unseen = [session for session in sessions if session.group % len(folds) == number]
+        tally.add(fold, unseen, _PLANTED_SESSIONS // len(folds) + 1)
+    return tally.result("cross_validated", rubric)
+
+
+def noisy_items(backtest: Backtest) -> list[str]:
+    """The items that raise too many false alarms to publish. One odd session condemns none."""
+    return [
+        item_id
+        for item_id, trial in backtest.items.items()
+        if trial.alarmed_sessions > 1 and wilson(trial.false_alarms, trial.rows)[0] > NOISY_RATE
+    ]
+
+
+def no_worse(draft: Backtest, current: Backtest) -> list[str]:
+    """Why the draft is worse than the current version on the same sessions. Empty if it is not."""
+    reasons = []
+    ours, theirs = (each.false_alarms / max(each.good_rows, 1) for each in (draft, current))
+    if draft.false_alarms > 1 and wilson(draft.false_alarms, draft.good_rows)[0] > max(theirs, ACCEPTED_RATE):
+        reasons.append(f"it fails {ours:.1%} of good rows, where the current version fails {theirs:.1%}")
+    # Dropping a check that fails good rows also drops what it caught, and is still a gain.
+    quieter = theirs > ACCEPTED_RATE and ours < theirs
+    if draft.planted and current.planted and not quieter:
+        ours, theirs = draft.caught / draft.planted, current.caught / current.planted
+        if ours < theirs - max(CATCH_SLACK, 1 / draft.planted):
+            reasons.append(f"it catches {ours:.0%} of planted mistakes, where the current version catches {theirs:.0%}")
+    return reasons
+
+
+class _Trial:
+    """A rubric's checkable faults, ready to run."""
+
+    def __init__(self, rubric: Rubric) -> None:
+        scope = "session" if rubric.action is None else "row"
+        self.fail_at = rubric.fail_at
+        self.tests = [
+            (item, compile_check(item.check, rubric.roles))
+            for item in rubric.items
+            if item.enabled and item.kind == "fault" and item.check and scope_of(item.check) == scope
+        ]
+
+    def breached(self, row: Row, history: History) -> list[Item]:
+        return [item for item, test in self.tests if type(test(row, history)) is str]
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self.by_item: Counter[tuple[str, str]] = Counter()
+        self.by_kind: Counter[tuple[str, str]] = Counter()
+        self.alarmed: set[tuple[str, int]] = set()
+
+    def add(self, rubric: Rubric, sessions: Sequence[Session], plant_in: int) -> None:
+        trial = _Trial(rubric)
+        ordered = sorted(sessions, key=lambda session: session.key)
+        if rubric.action is None:
+            self._add_sessions(trial, ordered, plant_in)
+        else:
+            self._add_rows(trial, rubric, ordered, plant_in)
+
+    def _add_rows(self, trial: _Trial, rubric: Rubric, sessions: list[Session], plant_in: int) -> None:
+        other: Row | None = None
+        for session in sessions:
+            own = [row for row in session.rows if row.action == rubric.action and not row.is_context]
+            if not own:
+                continue
+            self.counts["sessions"] += 1
+            good = [row for row in own if is_good(row)]
+            site = good[session.key % len(good)] if good and plant_in > 0 else None
+            history = History(cut=lacks_history(session))
+            for row in session.rows:
+                if row.action == rubric.action and not row.is_context:
+                    already = self._measure(trial, row, history, session, good=is_good(row))
+                    if row is site:
+                        plant_in -= 1
+                        for kind, changed, before in _plant(row, other or row, history, rubric, plant_in):
+                            self._catch(trial, kind, trial.breached(changed, before), already)
+                        other = row
+                history.add(row)
+
+    def _add_sessions(self, trial: _Trial, sessions: list[Session], plant_in: int) -> None:
+        recovered = Recovered().compile({})
+        for session in sessions:
+            history = History(session.rows)
+            if not session.ended or lacks_history(session) or not history.rows:
+                continue
+            self.counts["sessions"] += 1
+            good = len(history.results) == len(history.calls) or (
+                recovered(history.rows[-1], history) is None
+                and not any(isinstance(item.check, Recovered) for item in trial.breached(history.rows[-1], history))
+            )
+            already = self._measure(trial, history.rows[-1], history, session, good=good)
+            if good and (plant_in := plant_in - 1) >= 0:
+                for kind, rows in corrupt_session(history.rows):
+                    self._catch(trial, kind, trial.breached(rows[-1], History(rows)), already)
+
+    def _measure(self, trial: _Trial, row: Row, history: History, session: Session, *, good: bool) -> list[Item]:
+        breached = []
+        for item, test in trial.tests:
+            found = test(row, history)
+            if type(found) is str:
+                breached.append(item)
+            if good and found is not IDLE and found is not UNKNOWN:
+                self.by_item[item.id, "rows"] += 1
+                if found is not None:
+                    self.by_item[item.id, "false_alarms"] += 1
+                    self.alarmed.add((item.id, session.key))
+        failed = fails(breached, trial.fail_at)
+        self.counts.update(rows=1, flagged=int(failed), good_rows=int(good), false_alarms=int(good and failed))
+        return breached
+
+    def _catch(self, trial: _Trial, kind: str, breached: list[Item], already: list[Item]) -> None:
+        """An item that fails the row anyway has caught nothing."""
+        anyway = {item.id for item in already}
+        new = [item for item in breached if item.id not in anyway]
+        self.by_kind[kind, "planted"] += 1
+        if fails(new, trial.fail_at):
+            self.by_kind[kind, "caught"] += 1
+            self.by_item.update((item.id, "caught") for item in new)
+
+    def result(self, method: Literal["held_out", "cross_validated"], rubric: Rubric) -> Backtest:
+        counts, alarmed = self.counts, Counter(item_id for item_id, _ in self.alarmed)
+        corruptions = {
+            kind: Catch(planted=self.by_kind[kind, "planted"], caught=self.by_kind[kind, "caught"])
+            for kind in sorted({kind for kind, _ in self.by_kind})
+        }
+        return Backtest(
+            method=method,
+            sessions=counts["sessions"],
+            rows=counts["rows"],
+            flagged=counts["flagged"],
+            good_rows=counts["good_rows"],
+            false_alarms=counts["false_alarms"],
+            false_alarm_bound=round(wilson(counts["false_alarms"], counts["good_rows"])[1], 4),
+            planted=sum(catch.planted for catch in corruptions.values()),
+            caught=sum(catch.caught for catch in corruptions.values()),
+            corruptions=corruptions,
+            items={
+                item.id: ItemTrial(
+                    rows=self.by_item[item.id, "rows"],
+                    false_alarms=self.by_item[item.id, "false_alarms"],
+                    alarmed_sessions=alarmed[item.id],
+                    caught=self.by_item[item.id, "caught"],
+                )
+                for item in rubric.items
+                if item.check is not None
+            },
+        )
+
+
+def _plant(row: Row, other: Row, history: History, rubric: Rubric, turn: int) -> Iterator[tuple[str, Row, History]]:
+    """Corrupted rows, and the row itself after a corrupted history."""
+    for kind, changed in corrupt_row(row, other, turn):
+        yield kind, changed, history
+    if history.cut:
+        return
+    if rubric.roles.get(row.action) == "write":
+        yield "repeated_write", row, History([*history.rows, row])
+    steps = [action for action in history.actions() if action != row.action]
+    if steps and rubric.roles.get(row.action) != "reply":
+        yield "skipped_step", row, History(each for each in history.rows if each.action != steps[-1])

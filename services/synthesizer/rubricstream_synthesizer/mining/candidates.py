@@ -1,0 +1,91 @@
+"""A check that might hold, and how it fared."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from rubricstream.checks import Check, History, compile_check, scope_of
+from rubricstream.checks.base import IDLE, UNKNOWN, Roles, Test
+from rubricstream.grading import lacks_history
+from rubricstream.rows import Row
+from rubricstream.rubrics.evidence import Evidence
+from rubricstream.sessions import Session
+from rubricstream_synthesizer.mining.sample import TOLERANCE, Sample
+
+
+@dataclass(eq=False)
+class Candidate:
+    check: Check
+    worth: float
+    """How much a breach would tell the agent's owner, from 0 to 10. It ranks items and shares out false alarms."""
+    support: int
+    """The sessions in which it must have had something to check."""
+    given: bool = False
+    """A breach is a fault however common it is, and so is no false alarm."""
+    rows: int = 0
+    sessions: set[int] = field(default_factory=set)
+    failures: set[tuple[int, str]] = field(default_factory=set)
+    """The session and id of each row that breached it although it did not err."""
+    errors_foreseen: int = 0
+
+    @property
+    def holds(self) -> bool:
+        return self.given or len(self.failures) <= TOLERANCE * self.rows
+
+    @property
+    def supported(self) -> bool:
+        return self.holds and len(self.sessions) >= self.support
+
+    def note(self, result: object, session: int, row_id: str) -> None:
+        if result is not IDLE and result is not UNKNOWN:
+            self.rows += 1
+            self.sessions.add(session)
+            if result is not None:
+                self.failures.add((session, row_id))
+
+
+def evidence_of(members: Sequence[Candidate]) -> Evidence:
+    return Evidence(
+        sessions=len(set().union(*(member.sessions for member in members))),
+        rows=max(member.rows for member in members),
+        failures=len(set().union(*(member.failures for member in members))),
+    )
+
+
+def replay(sessions: Sequence[Session], samples: Iterable[Sample]) -> Iterable[tuple[int, Row, History]]:
+    """Each row of the samples, with its session's number and its history as it stood then."""
+    wanted: dict[int, set[int]] = {}
+    for sample in samples:
+        for number, row in sample.rows:
+            wanted.setdefault(number, set()).add(id(row))
+    for number in sorted(wanted):
+        history = History(cut=lacks_history(sessions[number]))
+        for row in sessions[number].rows:
+            if id(row) in wanted[number]:
+                yield number, row, history
+            history.add(row)
+
+
+def try_on_rows(
+    candidates: Mapping[str, Sequence[Candidate]],
+    samples: Mapping[str, Sample],
+    sessions: Sequence[Session],
+    roles: Roles,
+) -> None:
+    tests = {action: _compiled(group, "row", roles) for action, group in candidates.items() if action in samples}
+    for number, row, history in replay(sessions, (samples[action] for action in tests)):
+        if samples[row.action].is_usable(row):
+            for candidate, test in tests[row.action]:
+                candidate.note(test(row, history), number, row.id)
+        else:
+            for candidate, test in tests[row.action]:
+                candidate.errors_foreseen += type(test(row, history)) is str
+
+
+def try_on_sessions(candidates: Sequence[Candidate], histories: Mapping[int, History], roles: Roles) -> None:
+    for candidate, test in _compiled(candidates, "session", roles):
+        for number, history in histories.items():
+            candidate.note(test(history.rows[-1], history), number, "")
+
+
+def _compiled(candidates: Sequence[Candidate], scope: str, roles: Roles) -> list[tuple[Candidate, Test]]:
+    return [(each, compile_check(each.check, roles)) for each in candidates if scope_of(each.check) == scope]

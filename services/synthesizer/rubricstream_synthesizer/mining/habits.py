@@ -1,0 +1,69 @@
+"""Candidates for the session rubric."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from rubricstream.checks import History, combine
+from rubricstream.checks.fields import root
+from rubricstream.checks.session import Ends, Occurs, Opened, Recovered, Said, ending
+from rubricstream_synthesizer.mining.candidates import Candidate
+from rubricstream_synthesizer.mining.names import looks_like_id, name_words
+from rubricstream_synthesizer.mining.sample import TOLERANCE, Sample
+
+_SUPPORT = 20
+_REQUESTS = 20
+
+
+def propose(histories: Sequence[History], samples: Mapping[str, Sample]) -> Iterator[Candidate]:
+    roles = {action: sample.role for action, sample in samples.items()}
+    yield Candidate(Recovered(), worth=10, support=0, given=True)
+    if len(histories) < _SUPPORT:
+        return
+    endings = Counter(ending(history.rows[-1], roles) for history in histories)
+    if rare := tuple(how for how in ("call", "error", "question") if endings[how] * 100 <= len(histories)):
+        yield Candidate(Ends(on=rare, never=True), worth=5, support=_SUPPORT)
+    # Twice what the longest sessions need is a loop rather than a hard task.
+    for role in (None, "write"):
+        counts = sorted(sum(role in (None, roles[row.action]) for row in history.calls) for history in histories)
+        if most := counts[-1 - len(counts) // 200]:
+            yield Candidate(Occurs(role=role, max=-(-2 * most // 5) * 5), worth=6, support=_SUPPORT)
+    yield Candidate(Occurs(min=1), worth=3, support=_SUPPORT)
+    done = Counter(action for history in histories for action in history.actions())
+    for action in sorted(done):
+        if done[action] >= (1 - TOLERANCE) * len(histories):
+            yield Candidate(Occurs(action=action, min=1), worth=4, support=_SUPPORT)
+    busiest = sorted((action for action in done if done[action] >= _SUPPORT), key=lambda name: (-done[name], name))
+    for action in busiest[:_REQUESTS]:
+        if roles[action] == "write" and done[action] * 2 < len(histories):
+            yield from _requests(action)
+    yield from _lists([samples[action] for action in busiest[:_REQUESTS] if roles[action] == "read"])
+
+
+def _requests(action: str) -> Iterator[Candidate]:
+    """A user who opens with a word of a write's own name gets that write."""
+    for word in dict.fromkeys(name_words(action.rpartition(".")[2])):
+        if len(word) > 3:
+            asked = Said(by="user", turn="first", phrases=(word,))
+            yield Candidate(combine([asked], [Occurs(action=action, min=1)]), worth=3.5, support=_SUPPORT)
+
+
+def _lists(reads: Sequence[Sample]) -> Iterator[Candidate]:
+    """Ids that one read lists and another takes as its argument."""
+    taken = {
+        sample.action: {text for _, column in sample.arguments() for text in column.texts if looks_like_id(text)}
+        for sample in reads
+    }
+    for lister in reads:
+        for path, column in lister.columns.items():
+            if root(path) == "response" and (listed := _listed(path, column.values)):
+                for opener, ids in taken.items():
+                    if opener != lister.action and sum(value in ids for value in listed) >= 0.9 * len(listed):
+                        field = path if "[]" in path else path + "[]"
+                        check = Opened(listed_by=lister.action, field=field, opened_by=opener)
+                        yield Candidate(check, worth=3, support=_SUPPORT)
+
+
+def _listed(path: str, values: list[object]) -> list[str]:
+    if "[]" not in path:
+        values = [each for value in values if type(value) is list and path != "response" for each in value]
+    return [value for value in values if type(value) is str]

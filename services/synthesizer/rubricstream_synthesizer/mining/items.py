@@ -1,0 +1,63 @@
+"""From the checks that hold to a short list of items."""
+
+from collections.abc import Sequence
+
+from rubricstream.checks import Check, combine, describe, implies, parts
+from rubricstream.checks.vocabulary import MAX_GROUP, Simple
+from rubricstream.rubrics.evidence import ESTABLISHED_AFTER
+from rubricstream.rubrics.model import Item
+from rubricstream_synthesizer.mining.candidates import Candidate, evidence_of
+
+# An established item is hard to loosen, so it takes in no check that rests on a handful of sessions.
+_MEMBER_SUPPORT = 10
+
+
+def items_from(chosen: Sequence[Candidate]) -> list[Item]:
+    """Checks of a sort become one item. Those that say most come first."""
+    groups: dict[str, list[Candidate]] = {}
+    for candidate in sorted(_strictest(chosen), key=lambda each: -each.worth):
+        groups.setdefault(describe(candidate.check).id, []).append(candidate)
+    return [_item(members[:MAX_GROUP]) for members in groups.values()]
+
+
+def _strictest(chosen: Sequence[Candidate]) -> list[Candidate]:
+    kept: list[Candidate] = []
+    for candidate in chosen:
+        if not any(implies(other.check, candidate.check) for other in kept):
+            kept = [other for other in kept if not implies(candidate.check, other.check)]
+            kept.append(candidate)
+    return kept
+
+
+def _item(members: list[Candidate]) -> Item:
+    conditions = parts(members[0].check)[0]
+    members = [member for member in members if parts(member.check)[0] == conditions]
+    if max(len(member.sessions) for member in members) >= ESTABLISHED_AFTER:
+        members = [member for member in members if len(member.sessions) >= _MEMBER_SUPPORT]
+    check = combine(conditions, [simple for member in members for simple in parts(member.check)[1]])
+    wording, evidence = describe(check), evidence_of(members)
+    return Item(
+        id=wording.id,
+        text=wording.text,
+        violation=wording.violation,
+        check=check,
+        origin="mined",
+        provisional=evidence.sessions < ESTABLISHED_AFTER,
+        evidence=evidence,
+    )
+
+
+def tightened(kept: Item, mined: Item | None) -> Item:
+    """A parent's item, with what newly holds beside it. It is never looser than it was."""
+    if mined is None or mined.check is None or kept.check is None or kept.origin != "mined" or mined.provisional:
+        return kept
+    (conditions, old), (new_conditions, new) = parts(kept.check), parts(mined.check)
+    if conditions != new_conditions or implies(kept.check, mined.check):
+        return kept
+    added = [member for member in new if not any(implies(other, member) for other in old)]
+    members: list[Simple] = [*(each for each in old if not any(implies(other, each) for other in added)), *added]
+    if len(members) > MAX_GROUP:
+        return kept
+    check: Check = combine(conditions, members)
+    _, text, violation = describe(check)
+    return kept.model_copy(update={"check": check, "text": text, "violation": violation, "evidence": mined.evidence})

@@ -1,0 +1,185 @@
+"""Candidates that tie a call to what came before it: sources of values, earlier steps, the state of a record."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from rubricstream.checks import History
+from rubricstream.checks.fields import leaf, reader
+from rubricstream.checks.history import objects_in, words
+from rubricstream.checks.order import After, Agreed, NoRepeat
+from rubricstream.checks.provenance import Sourced
+from rubricstream.checks.state import HasState, InRecord
+from rubricstream.checks.text import Grounded
+from rubricstream.rows import Row
+from rubricstream.sessions import Session
+from rubricstream_synthesizer.mining.candidates import Candidate, replay
+from rubricstream_synthesizer.mining.names import (
+    is_field_name,
+    is_quotable,
+    looks_like_id,
+    names_identity,
+    names_particulars,
+)
+from rubricstream_synthesizer.mining.sample import TOLERANCE, Column, Sample
+
+_ID_FIELDS = 8
+_VALUES_PER_ROW = 10
+_EARLIER_STEPS = 4
+_CONSENT = ("yes", "confirm", "proceed", "go ahead", "please")
+
+Place = tuple[str, str]
+"""Where a value was seen: ("key", its name) or ("action", its name)."""
+
+
+def propose(sessions: Sequence[Session], samples: Mapping[str, Sample]) -> dict[str, list[Candidate]]:
+    observers = {action: _Observer(sample) for action, sample in samples.items()}
+    for _, row, history in replay(sessions, (sample for sample in samples.values() if sample.role != "reply")):
+        if not history.cut and samples[row.action].is_usable(row):
+            observers[row.action].observe(row, history)
+    base_rates = _BaseRates(samples)
+    return {action: list(observer.candidates(base_rates)) for action, observer in observers.items()}
+
+
+def _is_reference(path: str, column: Column) -> bool:
+    """Whether the field's values name something, so that they must have come from somewhere."""
+    if not column.usually(sum(type(value) in (str, int) for value in column.values)):
+        return False
+    return names_identity(path) or sum(map(looks_like_id, column.values)) * 2 > len(column.values)
+
+
+def _absorb_places(index: dict[str | int, set[Place]], row: Row) -> None:
+    for record in objects_in(row.response):
+        for key, held in record.items():
+            for value in held if type(held) is list else (held,):
+                if type(value) in (str, int):
+                    index.setdefault(value, set()).add(("key", key))
+
+
+class _BaseRates:
+    """How common a state is among all the records that the agent reads."""
+
+    def __init__(self, samples: Mapping[str, Sample]) -> None:
+        reads = [row for sample in samples.values() if sample.role == "read" for _, row in sample.good[:300]]
+        self._records = [record for row in reads for record in objects_in(row.response)]
+
+    def of(self, key: str, attribute: str, values: tuple[Any, ...]) -> float:
+        states = [record[attribute] for record in self._records if key in record and attribute in record]
+        return sum(state in values for state in states) / len(states) if states else 1.0
+
+
+class _Observer:
+    """Watches one cluster's rows go by with their history."""
+
+    def __init__(self, sample: Sample) -> None:
+        self._sample = sample
+        references = [path for path, column in sample.arguments() if _is_reference(path, column)][:_ID_FIELDS]
+        self._readers = {path: reader(path) for path in references}
+        self._rows = 0
+        self._earlier: Counter[str] = Counter()
+        self._earlier_for: Counter[tuple[str, str]] = Counter()
+        self._places: dict[str, list[set[Place]]] = {path: [] for path in references}
+        self._record_keys: dict[str, Counter[str]] = {path: Counter() for path in references}
+        self._states: dict[tuple[str, str, str], Counter[Any]] = {}
+
+    def observe(self, row: Row, history: History) -> None:
+        self._rows += 1
+        actions = history.actions()
+        self._earlier.update(actions)
+        places: dict[str | int, set[Place]] = history.index(("places",), history.results, dict, _absorb_places)
+        for path, read in self._readers.items():
+            values = [value for value in read(row)[:_VALUES_PER_ROW] if type(value) in (str, int)]
+            for value in values:
+                wanted = words(value)
+                found = set(places.get(value, ()))
+                for _, key in sorted(found):
+                    self._observe_record(path, key, value, history)
+                found.update(("action", each) for each in actions if history.response_words(each).issuperset(wanted))
+                if history.user_words().issuperset(wanted):
+                    found.add(("user", ""))
+                self._places[path].append(found)
+            if values:
+                wanted = words(values)
+                self._earlier_for.update(
+                    (action, path) for action in actions if history.argument_words(action).issuperset(wanted)
+                )
+
+    def _observe_record(self, path: str, key: str, value: str | int, history: History) -> None:
+        if self._sample.role != "write" or not is_field_name(key) or not (record := history.record(key, value)):
+            return
+        self._record_keys[path][key] += 1
+        for attribute, state in record.items():
+            if type(state) in (str, bool):
+                self._states.setdefault((path, key, attribute), Counter())[state] += 1
+
+    def candidates(self, base_rates: _BaseRates) -> Iterator[Candidate]:
+        role = self._sample.role
+        if role == "reply":
+            yield Candidate(Grounded(what="ids"), worth=4, support=20)
+            yield Candidate(Grounded(what="amounts"), worth=2, support=20)
+            return
+        yield from self._sources()
+        yield from self._steps()
+        if role == "write":
+            yield Candidate(NoRepeat(), worth=8, support=3)
+            yield Candidate(Agreed(), worth=2, support=20)
+            yield Candidate(Agreed(phrases=_CONSENT), worth=2, support=20)
+            yield from self._linked(base_rates)
+
+    def _sources(self) -> Iterator[Candidate]:
+        for path, places in self._places.items():
+            yield Candidate(Sourced(field=path), worth=8.5, support=5)
+            if any("@" in text for text in self._sample.columns[path].texts):
+                yield Candidate(Sourced(field=path, part="domain"), worth=6, support=5)
+            elif cover := _cover([found for found in places if found and ("user", "") not in found], leaf(path)):
+                keys, actions = (tuple(sorted(name for sort, name in cover if sort == of)) for of in ("key", "action"))
+                yield Candidate(Sourced(field=path, keys=keys, actions=actions), worth=8.5, support=5)
+
+    def _steps(self) -> Iterator[Candidate]:
+        usual = (1 - TOLERANCE) * self._rows
+        steps = [action for action, count in self._earlier.items() if count >= usual and action != self._sample.action]
+        for action in sorted(steps, key=lambda action: (-self._earlier[action], action))[:_EARLIER_STEPS]:
+            same = max(self._readers, key=lambda path: self._earlier_for[action, path], default=None)
+            if same and self._earlier_for[action, same] >= usual:
+                yield Candidate(After(actions=(action,), same=same), worth=7.5, support=6)
+            yield Candidate(After(actions=(action,)), worth=6.5, support=8)
+
+    def _linked(self, base_rates: _BaseRates) -> Iterator[Candidate]:
+        keys = {
+            path: min(found, key=lambda key: (-found[key], key != leaf(path), key))
+            for path, found in self._record_keys.items()
+            if found
+        }
+        for (path, key, attribute), seen in sorted(self._states.items(), key=lambda pair: pair[0]):
+            if key != keys[path] or not is_field_name(attribute) or names_particulars("response." + attribute):
+                continue
+            values = tuple(sorted((state for state in seen if seen[state] > TOLERANCE * seen.total()), key=str))
+            # A state is a condition for the call only if many records are in another.
+            if 0 < len(values) <= 2 and all(map(is_quotable, values)) and base_rates.of(key, attribute, values) <= 0.75:
+                check = HasState(field=path, key=key, attribute=attribute, values=values)
+                yield Candidate(check, worth=7.2, support=20)
+        for owner, key in keys.items():
+            if "[]" not in owner:
+                for path in self._readers:
+                    if path != owner and keys.get(path) != key:
+                        yield Candidate(InRecord(field=path, of=owner, key=key), worth=4, support=20)
+
+
+def _cover(places: list[set[Place]], own_name: str) -> list[Place]:
+    """A few places that between them gave every value. Keys say more than actions, so they are tried first."""
+    cover: list[Place] = []
+    enough = max(2, TOLERANCE * len(places))
+    while places and len(cover) < 5:
+        counts = Counter(place for found in places for place in found)
+        keys = [place for place in counts if place[0] == "key" and counts[place] >= enough and _is_id_key(place[1])]
+        options = keys or [place for place in counts if place[0] == "action"]
+        if not options:
+            break
+        best = min(options, key=lambda place: (-counts[place], place[1] != own_name, place))
+        cover.append(best)
+        places = [found for found in places if best not in found]
+    return cover
+
+
+def _is_id_key(key: str) -> bool:
+    return is_field_name(key) and not key.istitle()

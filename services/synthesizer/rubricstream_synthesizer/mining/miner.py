@@ -1,0 +1,110 @@
+"""Mining for one agent: propose checks, try them on its rows, keep what the false-alarm budget affords."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from rubricstream.checks import ActionRole, History
+from rubricstream.grading import lacks_history
+from rubricstream.intake import holds_stand_in
+from rubricstream.rows import Row
+from rubricstream.rubrics.evidence import ESTABLISHED_AFTER
+from rubricstream.rubrics.model import MAX_ITEMS, Item
+from rubricstream.sessions import Session
+from rubricstream_synthesizer.mining import cases, habits, links, shapes
+from rubricstream_synthesizer.mining.budget import afford
+from rubricstream_synthesizer.mining.candidates import Candidate, evidence_of, try_on_rows, try_on_sessions
+from rubricstream_synthesizer.mining.items import items_from, tightened
+from rubricstream_synthesizer.mining.roles import role_of
+from rubricstream_synthesizer.mining.sample import Sample
+
+# More rows than this teach a cluster nothing new, and no single session may fill the sample.
+_SAMPLE_ROWS = 2000
+_ROWS_PER_SESSION = 100
+_PROPOSAL_SUPPORT = 3
+
+
+class Miner:
+    """All of an agent's clusters are mined together, once, since they share one budget of false alarms."""
+
+    def __init__(self, sessions: Iterable[Session]) -> None:
+        self._sessions = sorted(sessions, key=lambda session: (session.key, session.id))
+        by_action: dict[str, list[tuple[int, Row]]] = {}
+        for number, session in enumerate(self._sessions):
+            for row in session.rows:
+                if not row.is_context:
+                    by_action.setdefault(row.action, []).append((number, row))
+        self._samples = {action: _sample(action, by_action[action]) for action in sorted(by_action)}
+        self.roles: dict[str, ActionRole] = {action: sample.role for action, sample in self._samples.items()}
+
+    def items(self, action: str | None, keep: Sequence[Item] = ()) -> list[Item]:
+        """The items of a cluster, or of the session rubric. Those of `keep` that still hold come first."""
+        mined = {item.id: item for item in items_from(self._chosen.get(action, []))}
+        tried = self._try(action, [item for item in keep if item.enabled])
+        kept = [
+            tightened(item, mined.pop(item.id, None)) for item in keep if item.id not in tried or tried[item.id].holds
+        ]
+        return [*kept, *mined.values()][:MAX_ITEMS]
+
+    def admit(self, action: str | None, proposed: Sequence[Item]) -> list[Item]:
+        """The proposed checks that the rows support, with their evidence."""
+        tried = self._try(action, [item for item in proposed if not holds_stand_in(item.model_dump_json())])
+        admitted = []
+        for item in proposed:
+            # Proposals come after the budget is shared out, so they get a fifth of the usual tolerance.
+            if (found := tried.pop(item.id, None)) and found.supported and len(found.failures) * 100 <= found.rows:
+                evidence = evidence_of([found])
+                provisional = evidence.sessions < ESTABLISHED_AFTER
+                admitted.append(item.model_copy(update={"evidence": evidence, "provisional": provisional}))
+        return admitted
+
+    def _try(self, action: str | None, items: Sequence[Item]) -> dict[str, Candidate]:
+        tried = {item.id: Candidate(item.check, 0, _PROPOSAL_SUPPORT) for item in reversed(items) if item.check}
+        if tried and action is None:
+            try_on_sessions(list(tried.values()), self._histories, self.roles)
+        elif tried and action is not None:
+            try_on_rows({action: list(tried.values())}, self._samples, self._sessions, self.roles)
+        return tried
+
+    @cached_property
+    def _histories(self) -> dict[int, History]:
+        """The sessions that are whole and have ended."""
+        histories = {
+            number: History(session.rows)
+            for number, session in enumerate(self._sessions)
+            if session.ended and not lacks_history(session)
+        }
+        return {number: history for number, history in histories.items() if history.rows}
+
+    @cached_property
+    def _chosen(self) -> dict[str | None, list[Candidate]]:
+        linked = links.propose(self._sessions, self._samples)
+        for_rows = {
+            action: [
+                *shapes.outcomes(sample),
+                *shapes.argument_shapes(sample),
+                *shapes.response_shapes(sample),
+                *linked[action],
+                *cases.propose(sample),
+            ]
+            for action, sample in self._samples.items()
+        }
+        try_on_rows(for_rows, self._samples, self._sessions, self.roles)
+        for_sessions = list(habits.propose(list(self._histories.values()), self._samples))
+        try_on_sessions(for_sessions, self._histories, self.roles)
+        candidates: dict[str | None, list[Candidate]] = {None: for_sessions}
+        candidates.update(for_rows.items())
+        rows = sum(len(sample.good) * sample.scale for sample in self._samples.values())
+        scales = {action: sample.scale for action, sample in self._samples.items()}
+        afforded = afford(candidates, scales, round(rows), len(self._sessions))
+        return {action: [each for each in group if each in afforded] for action, group in candidates.items()}
+
+
+def _sample(action: str, rows: list[tuple[int, Row]]) -> Sample:
+    taken = rows
+    if len(rows) > _SAMPLE_ROWS:
+        by_session: dict[int, list[tuple[int, Row]]] = {}
+        for pair in rows:
+            by_session.setdefault(pair[0], []).append(pair)
+        share = max(_ROWS_PER_SESSION, _SAMPLE_ROWS // len(by_session))
+        taken = [pair for own in by_session.values() for pair in own[:: -(-len(own) // share)]][:_SAMPLE_ROWS]
+    return Sample(action, role_of(action, [row for _, row in taken]), taken, len(rows) / len(taken))

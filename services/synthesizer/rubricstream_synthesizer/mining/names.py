@@ -1,0 +1,55 @@
+"""What a name or a value gives away about itself."""
+
+import re
+from typing import Any
+
+from rubricstream.checks.fields import leaf
+from rubricstream.intake import holds_stand_in
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_KEY = re.compile(r"[^\W\d][\w./$@-]{0,59}")
+_IDENTITY = {"id", "ids", "uuid", "guid", "key", "sku", "ref", "reference", "number", "no", "sha", "hash", "token"}
+_PERSONAL = {
+    *("email", "phone", "address", "street", "city", "town", "zip", "postcode", "postal", "dob", "surname"),
+    *("username", "firstname", "lastname", "user", "owner", "author", "assignee", "recipient", "sender"),
+    *("customer", "origin", "destination", "location", "company", "password", "path", "file", "filename", "url"),
+    *("query", "title", "subject", "body", "text", "message", "content", "summary", "description", "note"),
+}
+_NAMED_PEOPLE = _PERSONAL | {"first", "last", "full", "given", "family", "middle", "display", "contact", "passenger"}
+
+
+def name_words(name: str) -> list[str]:
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+def is_field_name(key: str) -> bool:
+    """False for keys that are data, such as dates and ids."""
+    return bool(_KEY.fullmatch(key)) and sum(map(str.isdigit, key)) < 3 and not holds_stand_in(key)
+
+
+def names_identity(path: str) -> bool:
+    return not _IDENTITY.isdisjoint(name_words(leaf(path))[-1:])
+
+
+def names_particulars(path: str) -> bool:
+    """Whether the field's values belong to one person or record, however few of them a sample holds."""
+    *before, last = name_words(leaf(path)) or [""]
+    if last == "name":
+        return not before or before[-1] in _NAMED_PEOPLE
+    return last in _PERSONAL or last in _IDENTITY
+
+
+def looks_like_id(value: Any) -> bool:
+    if type(value) is not str or not 4 <= len(value) <= 100 or " " in value:
+        return False
+    if holds_stand_in(value) or "@" in value:
+        return True
+    return any(map(str.isdigit, value)) and not re.fullmatch(r"\d{1,4}[-/.:]\d.{0,30}|-?\d+\.\d+", value)
+
+
+def is_quotable(value: Any) -> bool:
+    """Whether a rubric may hold the value: it is short, and no id, address, date or stand-in."""
+    if type(value) is not str:
+        return type(value) is bool or (type(value) is int and abs(value) < 1000)
+    private = re.search(r"@|://|\d{4}|\d[-/:]\d", value) or holds_stand_in(value)
+    return 0 < len(value) <= 60 and value.isprintable() and not private

@@ -1,0 +1,91 @@
+"""The rows that a cluster's checks are learned from, and the values of their fields."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from rubricstream.checks import ActionRole
+from rubricstream.checks.errors import erred, reads_as_error
+from rubricstream.checks.fields import child
+from rubricstream.rows import Row
+from rubricstream_synthesizer.mining.names import is_field_name
+
+TOLERANCE = 0.05
+"""Logs hold mistakes too: what all but this share of rows do is usual."""
+
+_DEPTH = {"arguments": 4, "response": 2}
+_ELEMENTS = 10
+_KEYS = 40
+
+
+@dataclass
+class Column:
+    """One field's values, each with the number of its session."""
+
+    values: list[Any] = field(default_factory=list)
+    owners: list[int] = field(default_factory=list)
+
+    @cached_property
+    def sessions(self) -> int:
+        return len(set(self.owners))
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return [value for value in self.values if type(value) is str]
+
+    def usually(self, count: int) -> bool:
+        return count >= (1 - TOLERANCE) * len(self.values)
+
+
+@dataclass
+class Sample:
+    action: str
+    role: ActionRole
+    rows: list[tuple[int, Row]]
+    """Each with the number of its session."""
+    scale: float = 1.0
+    """How many of the agent's rows each of these stands for."""
+
+    @cached_property
+    def hides_errors(self) -> bool:
+        """Whether an error text is out of place here whatever `success` says, since results are never free text."""
+        texts = {row.response for _, row in self.rows if type(row.response) is str and not erred(row)}
+        plain = [text for text in texts if " " in text.strip() and not reads_as_error(text)]
+        return len(plain) <= 5 and any(row.success for _, row in self.rows)
+
+    def is_usable(self, row: Row) -> bool:
+        return not erred(row) and not (self.hides_errors and reads_as_error(row.response))
+
+    @cached_property
+    def good(self) -> list[tuple[int, Row]]:
+        return [(session, row) for session, row in self.rows if self.is_usable(row)]
+
+    @cached_property
+    def columns(self) -> dict[str, Column]:
+        """The fields of the rows that did not err, in the order of their paths."""
+        columns: dict[str, Column] = {}
+        paths: dict[tuple[str, str], str | None] = {}
+
+        def walk(path: str, value: Any, depth: int, session: int) -> None:
+            column = columns.get(path) or columns.setdefault(path, Column())
+            column.values.append(value)
+            column.owners.append(session)
+            if depth and type(value) is list:
+                for element in value[:_ELEMENTS]:
+                    if element is not None:
+                        walk(path + "[]", element, depth - 1, session)
+            elif depth and type(value) is dict and len(value) <= _KEYS:
+                for key, inner in value.items():
+                    if (path, key) not in paths:
+                        paths[path, key] = child(path, key) if is_field_name(key) and len(path) < 80 else None
+                    if inner is not None and (below := paths[path, key]):
+                        walk(below, inner, 0 if path.startswith("response") else depth - 1, session)
+
+        for session, row in self.good:
+            walk("arguments", row.arguments, _DEPTH["arguments"], session)
+            walk("response", row.response, _DEPTH["response"], session)
+        return dict(sorted(columns.items()))
+
+    def arguments(self) -> Iterator[tuple[str, Column]]:
+        return ((path, column) for path, column in self.columns.items() if path.startswith("arguments"))

@@ -1,0 +1,187 @@
+"""Candidates for a call's form and outcome, from its own rows alone."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from rubricstream.checks.fields import leaf, parent, root, steps, text_of
+from rubricstream.checks.outcome import Echoes, NoError, NoErrorText, NotEmpty, is_empty
+from rubricstream.checks.shape import (
+    FORMATS,
+    HasFormat,
+    HasType,
+    InRange,
+    OneOf,
+    Present,
+    mask_of,
+    number_in,
+    type_of,
+)
+from rubricstream.checks.text import Contains
+from rubricstream.intake import holds_stand_in
+from rubricstream_synthesizer.mining.candidates import Candidate
+from rubricstream_synthesizer.mining.names import is_quotable, looks_like_id, names_identity, names_particulars
+from rubricstream_synthesizer.mining.sample import TOLERANCE, Column, Sample
+
+_RESPONSE_FIELDS = 6
+_SET_SIZE = 8
+_RANGE_MARGIN = 3
+
+
+def outcomes(sample: Sample) -> Iterator[Candidate]:
+    yield Candidate(NoError(), worth=10, support=0)
+    yield Candidate(NoErrorText(), worth=9, support=1)
+    yield Candidate(NoErrorText(loosely=True), worth=5, support=3)
+    yield Candidate(NotEmpty(), worth=9, support=1)
+    yield from _echoes(sample)
+
+
+def argument_shapes(sample: Sample) -> Iterator[Candidate]:
+    for path, column in sample.arguments():
+        if path == "arguments" and all(type(value) is dict or value is None for value in column.values):
+            continue
+        if _is_usual_key(sample, path):
+            yield Candidate(Present(field=path), worth=8, support=3)
+        yield from _types(path, column, worth=7)
+        yield from _formats(path, column, worth=7)
+        yield from _closed_set(path, column, sample, worth=6)
+        yield from _range(path, column)
+        if path.count(".") <= 1 and not path.endswith("[]") and {type(value) for value in column.values} <= {list, str}:
+            yield Candidate(NotEmpty(field=path), worth=1, support=10)
+
+
+def response_shapes(sample: Sample) -> Iterator[Candidate]:
+    if (whole := sample.columns.get("response")) is None:
+        return
+    if sample.role == "reply":
+        return
+    yield from _types("response", whole, worth=7)
+    if closed := list(_closed_set("response", whole, sample, worth=6)):
+        yield from closed
+    else:
+        yield from _formats("response", whole, worth=5)
+        yield from _opening(whole)
+    # The keys of a response that never changes, such as a list of airports, are its data.
+    if len({text_of(value) for value in whole.values[:20]}) == 1 and len(sample.columns) > 10:
+        return
+    usual = [path for path in sample.columns if root(path) == "response" and _is_usual_key(sample, path)]
+    for path in sorted(usual, key=lambda path: (not names_identity(path), leaf(path) != "status"))[:_RESPONSE_FIELDS]:
+        yield Candidate(Present(field=path), worth=3, support=5)
+        yield from _types(path, sample.columns[path], worth=3)
+
+
+def _is_usual_key(sample: Sample, path: str) -> bool:
+    if steps(path)[-1:] in ([], [None]):
+        return False
+    holders = sum(type(value) is dict for value in sample.columns[parent(path)].values)
+    return len(sample.columns[path].values) >= (1 - TOLERANCE) * holders
+
+
+def _common(counts: Counter[Any], rare: float) -> list[Any]:
+    """The keys that remain when the rarest, up to `rare` occurrences in all, are left out."""
+    ranked = sorted(counts, key=lambda key: (-counts[key], str(key)))
+    while len(ranked) > 1 and (rare := rare - counts[ranked[-1]]) >= 0:
+        ranked.pop()
+    return sorted(ranked, key=str)
+
+
+def _types(path: str, column: Column, worth: float) -> Iterator[Candidate]:
+    counts = Counter(map(type_of, column.values))
+    # Whole numbers may be a matter of chance, as with prices, until there are many.
+    if "number" in counts or column.sessions < 10 or any(type(value) is float for value in column.values):
+        counts += Counter(number=counts.pop("integer", 0))
+    for types in dict.fromkeys(tuple(_common(counts, rare)) for rare in (0, TOLERANCE * len(column.values))):
+        if len(types) <= 2 and types != ("null",):
+            yield Candidate(HasType(field=path, types=types), worth, support=1 if len(column.values) >= 3 else 3)
+
+
+def _formats(path: str, column: Column, worth: float) -> Iterator[Candidate]:
+    texts = column.texts
+    if len(texts) * 2 < len(column.values) or not texts:
+        return
+    usual = (1 - TOLERANCE) * len(texts)
+    masks = Counter(mask_of(text) for text in texts if len(text) <= 40)
+    common = _common(masks, TOLERANCE * len(texts))
+    if len(common) <= 4 and sum(masks[mask] for mask in common) >= usual and _are_forms(common, texts):
+        yield Candidate(HasFormat(field=path, masks=tuple(common)), worth, support=4)
+        rarer = [mask for mask in sorted(masks) if mask not in common and masks[mask] > 1 and _are_forms([mask], texts)]
+        if rarer and len(common) + len(rarer) <= 5:
+            yield Candidate(HasFormat(field=path, masks=tuple(sorted(common + rarer))), worth, support=4)
+    for name, (_, fits) in FORMATS.items():
+        if sum(bool(fits(text)) for text in texts) >= usual:
+            vague = name in ("word", "code")
+            if not vague or sum(map(looks_like_id, texts)) * 2 > len(texts):
+                yield Candidate(HasFormat(field=path, format=name), worth - vague, support=8 if vague else 4)
+            return
+
+
+def _are_forms(masks: list[str], texts: list[str]) -> bool:
+    """Whether the masks are forms that many values share, and not a few people's ids or numbers of varying length."""
+    if not all(mask.count("9") >= 3 and not holds_stand_in(mask) and "@" not in mask for mask in masks):
+        return False
+    if all(FORMATS["number"][1](mask) for mask in masks):
+        return len(masks) == 1 and len(masks[0]) >= 5 and masks[0].isdigit()
+    distinct = Counter(map(mask_of, set(texts)))
+    return all(not any(map(str.isalpha, mask.replace("T", "").rstrip("Z"))) or distinct[mask] >= 3 for mask in masks)
+
+
+def _closed_set(path: str, column: Column, sample: Sample, worth: float) -> Iterator[Candidate]:
+    pairs = [pair for pair in zip(column.values, column.owners, strict=True) if type(pair[0]) not in (list, dict)]
+    seen = Counter(value for value, _ in set(pairs) if value is not None)
+    if not seen or names_particulars(path) or any(type(value) is not str for value in seen):
+        return
+    if leaf(path) == "state" and any(leaf(other) in ("city", "zip") for other in sample.columns):
+        return
+    # A value met in one session only stands for all those not met yet: it counts against the set.
+    values = tuple(sorted(value for value, sessions in seen.items() if sessions > 1))
+    if 0 < len(values) <= _SET_SIZE and all(map(is_quotable, values)):
+        support = 5 * len(values) + (0 if path == "response" else 5 if len(values) > 1 else 7)
+        yield Candidate(OneOf(field=path, values=values), worth, support)
+
+
+def _range(path: str, column: Column) -> Iterator[Candidate]:
+    numbers = sorted(number for value in column.values if (number := number_in(value)) is not None)
+    if not column.usually(len(numbers)) or names_particulars(path) or any(map(looks_like_id, column.texts)):
+        return
+    # The margin leaves room for new values, and still catches a wrong unit: cents, seconds, bytes.
+    trim = len(numbers) // 100
+    low, high = numbers[trim], numbers[-1 - trim]
+    if 0 < high < 1e15 and low > -1e15:
+        floor = _round(low / _RANGE_MARGIN, up=False) if low > 1 else 0 if low >= 0 else -_round(-low * _RANGE_MARGIN)
+        yield Candidate(InRange(field=path, min=floor, max=_round(high * _RANGE_MARGIN)), worth=6, support=5)
+
+
+def _round(number: float, *, up: bool = True) -> float:
+    """The next of 1, 2, 5, 10, 20 and so on."""
+    power = math.floor(math.log10(number))
+    marks = [round(digit * 10**power, 12) for digit in (1, 2, 5, 10)]
+    return (
+        next((mark for mark in marks if mark >= number), marks[-1])
+        if up
+        else max(m for m in marks if m <= number or m == marks[0])
+    )
+
+
+def _opening(column: Column) -> Iterator[Candidate]:
+    """Text that differs from call to call, but always begins the same way."""
+    firsts = Counter(text.split(None, 1)[0] for text in column.texts if " " in text.strip())
+    common = _common(firsts, TOLERANCE * len(column.texts))
+    if 0 < len(common) <= 2 and all(word.rstrip(":").isalpha() and is_quotable(word) for word in common):
+        yield Candidate(Contains(phrases=tuple(common), opening=True), worth=4, support=6 * len(common))
+
+
+def _echoes(sample: Sample) -> Iterator[Candidate]:
+    for path, column in sample.arguments():
+        if path.count(".") > 1 or "[]" in path or not all(type(value) in (str, int) for value in column.values):
+            continue
+        identifies = names_identity(path) or sum(map(looks_like_id, column.values)) * 2 > len(column.values)
+        if len(set(column.values)) < 3 or max(len(str(value)) for value in column.values) > 200:
+            continue
+        twins = [other for other in sample.columns if root(other) == "response" and leaf(other) == leaf(path)]
+        if twins:
+            yield Candidate(Echoes(field=path, at=twins[0]), worth=8 if identifies else 5, support=3)
+        elif min(len(str(value)) for value in column.values) >= 3:
+            lists = any(type(value) is list and not is_empty(value) for value in sample.columns["response"].values)
+            at = "response[]" if lists else "response"
+            yield Candidate(Echoes(field=path, at=at), worth=7 if identifies else 4, support=5 if identifies else 10)

@@ -1,0 +1,143 @@
+"""What every kind of check has in common."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from enum import Enum
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+
+from pydantic import BaseModel, Field
+
+from rubricstream.checks.fields import FieldPath, label, reader, root
+from rubricstream.checks.history import History
+from rubricstream.ids import digest
+from rubricstream.rows import Row
+
+ActionRole = Literal["read", "write", "handoff", "reply"]
+Roles = Mapping[str, ActionRole]
+Name = Annotated[str, Field(min_length=1, max_length=200)]
+Phrases = Annotated[tuple[Annotated[str, Field(max_length=80, pattern=r"\S")], ...], Field(min_length=1, max_length=5)]
+Scalar = Annotated[str, Field(max_length=120)] | bool | int | Annotated[float, Field(allow_inf_nan=False)]
+
+
+class Open(Enum):
+    """A check neither held nor was breached."""
+
+    IDLE = "it has nothing to look at in this row"
+    UNKNOWN = "it needs history that is missing"
+
+
+IDLE, UNKNOWN = Open.IDLE, Open.UNKNOWN
+
+Result = str | Open | None
+"""None if the check holds; if it is breached, the reason."""
+Test = Callable[[Row, History], Result]
+"""A row check gets the row and what came before it; a session check, the last row and the whole session."""
+
+
+class Wording(NamedTuple):
+    id: str
+    text: str
+    violation: str
+
+
+class Kind(BaseModel, frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True):
+    """To add a kind, subclass this, write `compile` and `wording`, and name it in `vocabulary.Simple`."""
+
+    scope: ClassVar[Literal["row", "session"]] = "row"
+    looks_back: ClassVar[bool] = False
+
+    @property
+    def needs_history(self) -> bool:
+        return self.looks_back
+
+    @property
+    def needs_response(self) -> bool:
+        """Whether the check must wait until the call has been made."""
+        return False
+
+    @property
+    def spares_errors(self) -> bool:
+        """Whether the check is idle on a call that erred, whose response is not meant to look usual."""
+        return self.needs_response
+
+    def compile(self, roles: Roles) -> Test:
+        raise NotImplementedError
+
+    def implies(self, other: Self) -> bool:
+        """Whether every row that breaches `other` breaches this too."""
+        return self == other
+
+    @classmethod
+    def wording(cls, checks: Sequence[Self]) -> Wording:
+        """Words for an item made of these checks."""
+        raise NotImplementedError
+
+
+class FieldKind(Kind, frozen=True):
+    field: FieldPath
+
+    @property
+    def needs_response(self) -> bool:
+        return root(self.field) == "response"
+
+    @property
+    def name(self) -> str:
+        return label(self.field)
+
+    @property
+    def side(self) -> str:
+        return "response" if self.needs_response else "argument"
+
+    @property
+    def subject(self) -> str:
+        """The field at the head of a clause."""
+        if self.field.startswith("response.") or self.field.startswith("response[]."):
+            return f"the response's {self.name}"
+        return f"the {self.name}" if self.name in ("argument", "response", "tool") else self.name
+
+    def each_value(self, test: Callable[[Any, Row, History], Result]) -> Test:
+        """A test that applies `test` to each of the field's values, and is idle if none gave it anything to do."""
+        read = reader(self.field)
+
+        def test_all(row: Row, history: History) -> Result:
+            result: Result = IDLE
+            for value in read(row):
+                found = test(value, row, history)
+                if found is None:
+                    result = None
+                elif found is not IDLE:
+                    return found
+            return result
+
+        return test_all
+
+
+def compile_check(check: Kind, roles: Roles) -> Test:
+    test, needs_history, spares_errors = check.compile(roles), check.needs_history, check.spares_errors
+    if not (needs_history or spares_errors):
+        return test
+
+    def guarded(row: Row, history: History) -> Result:
+        if spares_errors and history.erred(row):
+            return IDLE
+        return UNKNOWN if needs_history and history.cut else test(row, history)
+
+    return guarded
+
+
+def listed(parts: Iterable[object], word: str = "and") -> str:
+    texts = list(dict.fromkeys(map(str, parts)))
+    return texts[0] if len(texts) == 1 else f"{', '.join(texts[:-1])} {word} {texts[-1]}"
+
+
+def sentence(clause: str) -> str:
+    """A clause as a sentence. A field's name at its head keeps its case."""
+    first = clause.split(" ", 1)[0]
+    return (clause[0].upper() + clause[1:] if first in ("the", "an", "a", "every", "no") else clause) + "."
+
+
+def slug(*parts: str) -> str:
+    """An item's id. Names that would lose letters get a hash, so that they stay apart."""
+    text = " ".join(parts)
+    plain = re.sub(r"[^a-z0-9]+", "-", text.lower()).strip("-")
+    return plain if text.isascii() and 0 < len(plain) <= 70 else f"{plain[:60]}-{digest(text)[:6]}".lstrip("-")

@@ -1,0 +1,163 @@
+"""What came earlier in a session. Each index is built when a check first asks, and reads each row once."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
+from typing import Any, TypeVar
+
+import msgspec
+
+from rubricstream.checks.errors import erred, is_reply
+from rubricstream.rows import Row
+
+Index = TypeVar("Index")
+
+_encode = msgspec.json.Encoder().encode
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
+_WORD_BYTES = bytes(byte if byte < 128 and chr(byte).isalnum() else 32 for byte in range(256)).lower()
+
+
+def words(value: Any) -> list[bytes]:
+    """The runs of ASCII letters and digits in a value, in lower case. So `#W123` is found in `订单w123号`."""
+    if type(value) is str:
+        return value.encode().translate(_WORD_BYTES).split()
+    return _json_words(_encode(value))
+
+
+def _json_words(encoded: bytes) -> list[bytes]:
+    if b"\\" in encoded:
+        encoded = encoded.replace(b"\\\\", b" ").replace(b"\\n", b" ").replace(b"\\t", b" ")
+    return encoded.translate(_WORD_BYTES).split()
+
+
+def objects_in(value: Any) -> Iterator[dict[str, Any]]:
+    """Every object in a JSON value, outermost first."""
+    pending = [value]
+    for each in pending:
+        if type(each) is dict:
+            yield each
+            pending += [inner for inner in each.values() if type(inner) in (dict, list)]
+        elif type(each) is list:
+            pending += each
+
+
+class History:
+    def __init__(self, rows: Iterable[Row] = (), *, cut: bool = False) -> None:
+        self.cut = cut
+        """Rows are missing, so what is absent here may still have happened."""
+        self.rows: list[Row] = []
+        self.turns: list[Row] = []
+        """What the user said."""
+        self.replies: list[Row] = []
+        self.calls: list[Row] = []
+        self.results: list[Row] = []
+        """The calls that did not err. An error that quotes a wrong id is no source for it."""
+        self.answered = False
+        """Whether the user's latest turn came after a reply, with no reply since."""
+        self._by_action: dict[str, list[Row]] = {}
+        self._indexes: dict[tuple[str, ...], list[Any]] = {}
+        self._judged: tuple[Row | None, bool] = (None, False)
+        for row in rows:
+            self.add(row)
+
+    def add(self, row: Row) -> None:
+        if row.role == "user":
+            self.turns.append(row)
+            self.answered = bool(self.replies)
+        elif row.is_context:
+            return
+        elif is_reply(row):
+            self.replies.append(row)
+            self.answered = False
+        else:
+            self.calls.append(row)
+            if not self.erred(row):
+                self.results.append(row)
+                self._by_action.setdefault(row.action, []).append(row)
+        self.rows.append(row)
+
+    def erred(self, row: Row) -> bool:
+        """`errors.erred`, worked out once for all the checks of a row."""
+        if self._judged[0] is not row:
+            self._judged = (row, erred(row))
+        return self._judged[1]
+
+    def index(
+        self, name: tuple[str, ...], rows: list[Row], start: Callable[[], Index], absorb: Callable[[Index, Row], object]
+    ) -> Index:
+        """The index called `name`, after it has absorbed those of `rows` that it had not yet seen."""
+        entry = self._indexes.get(name)
+        if entry is None:
+            entry = self._indexes[name] = [start(), 0]
+        index: Index = entry[0]
+        if entry[1] < len(rows):
+            for row in rows[entry[1] :]:
+                absorb(index, row)
+            entry[1] = len(rows)
+        return index
+
+    def user_words(self) -> set[bytes]:
+        return self.index(("user",), self.turns, set, _absorb_words)
+
+    def response_words(self, action: str | None = None) -> set[bytes]:
+        """The words of all results, or of one action's."""
+        if action is None:
+            return self.index(("responses",), self.results, set, _absorb_words)
+        return self.index(("responses", action), self.results_of(action), set, _absorb_words)
+
+    def argument_words(self, action: str) -> set[bytes]:
+        return self.index(("arguments", action), self.results_of(action), set, _absorb_argument_words)
+
+    def field_words(self, key: str) -> set[bytes]:
+        """The words that results held under this key, at any depth."""
+        return self.index(("field", key), self.results, set, _field_absorber(key))
+
+    def results_of(self, action: str) -> list[Row]:
+        return self._by_action.get(action, [])
+
+    def actions(self) -> list[str]:
+        """Those that have had a result."""
+        return list(self._by_action)
+
+    def record(self, key: str, value: str | int) -> dict[str, Any] | None:
+        """What results last said of the record whose `key` has this value."""
+
+        def absorb(records: dict[str | int, dict[str, Any]], row: Row) -> None:
+            for record in objects_in(row.response):
+                if type(identity := record.get(key)) in (str, int):
+                    records.setdefault(identity, {}).update(record)  # type: ignore[arg-type]
+
+        return self.index(("records", key), self.results, dict, absorb).get(value)
+
+    def same_call(self, row: Row) -> Row | None:
+        """An earlier call of this action, with the same arguments, that did not err."""
+        earlier = self.results_of(row.action)
+        return self.index(("calls", row.action), earlier, dict, _absorb_call).get(_call(row)) if earlier else None
+
+
+def _absorb_words(index: set[bytes], row: Row) -> None:
+    index.update(words(row.response))
+
+
+def _absorb_argument_words(index: set[bytes], row: Row) -> None:
+    index.update(words(row.arguments))
+
+
+def _absorb_call(index: dict[bytes, Row], row: Row) -> None:
+    index.setdefault(_call(row), row)
+
+
+def _call(row: Row) -> bytes:
+    return _encode_sorted((row.tool, row.arguments))
+
+
+@lru_cache(maxsize=1024)
+def _field_absorber(key: str) -> Callable[[set[bytes], Row], None]:
+    # Searching the encoded response is several times quicker than walking it.
+    find = re.compile(re.escape(_encode(key)) + rb':("[^"]*"|\[[^\]{]*|-?[\d.]+)').findall
+
+    def absorb(index: set[bytes], row: Row) -> None:
+        if type(row.response) is not str:
+            index.update(_json_words(b" ".join(find(_encode(row.response)))))
+
+    return absorb

@@ -1,0 +1,122 @@
+"""Checks on what came back."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+from rubricstream.checks.base import IDLE, FieldKind, Kind, Result, Roles, Test, Wording, listed, sentence
+from rubricstream.checks.errors import reads_as_error
+from rubricstream.checks.fields import FieldPath, label, reader, root, show, text_of
+from rubricstream.checks.history import History
+from rubricstream.rows import Row
+
+
+def is_empty(value: Any) -> bool:
+    if type(value) is str:
+        return not value or value.isspace()
+    return value is None or (type(value) in (list, dict) and not value)
+
+
+class NoError(Kind, frozen=True):
+    """`success` is not false. Where it is missing, the response does not read as an error."""
+
+    kind: Literal["no_error"] = "no_error"
+
+    @property
+    def needs_response(self) -> bool:
+        return True
+
+    @property
+    def spares_errors(self) -> bool:
+        return False
+
+    def compile(self, roles: Roles) -> Test:
+        return lambda row, history: f"it ended in an error: {show(row.response)}" if history.erred(row) else None
+
+    @classmethod
+    def wording(cls, checks: Sequence[Self]) -> Wording:
+        return Wording("no-error", "The action ends without an error.", "an error")
+
+
+class NoErrorText(Kind, frozen=True):
+    """A call that claims success does not return an error."""
+
+    kind: Literal["no_error_text"] = "no_error_text"
+    loosely: bool = False
+    """Count any short line with words such as "invalid" or "not found"."""
+
+    @property
+    def needs_response(self) -> bool:
+        return True
+
+    def compile(self, roles: Roles) -> Test:
+        loosely = self.loosely
+
+        def test(row: Row, history: History) -> Result:
+            if not row.success:
+                return IDLE
+            if reads_as_error(row.response, loosely=loosely):
+                return f"success is true, but the response is {show(row.response)}"
+            return None
+
+        return test
+
+    def implies(self, other: Self) -> bool:
+        return self.loosely >= other.loosely
+
+    @classmethod
+    def wording(cls, checks: Sequence[Self]) -> Wording:
+        return Wording("no-hidden-error", "A reported success carries no error message.", "a hidden error")
+
+
+class NotEmpty(FieldKind, frozen=True):
+    """The value is not null, blank text, `[]` or `{}`."""
+
+    kind: Literal["not_empty"] = "not_empty"
+    field: FieldPath = "response"
+
+    def compile(self, roles: Roles) -> Test:
+        return self.each_value(
+            lambda value, row, history: f"{self.subject} is empty: {show(value)}" if is_empty(value) else None
+        )
+
+    @classmethod
+    def wording(cls, checks: Sequence[Self]) -> Wording:
+        side, names = checks[0].side, listed(check.subject for check in checks)
+        text = sentence(f"{names} {'is' if len(checks) == 1 else 'are'} not empty")
+        return Wording(f"{side}-not-empty", text, f"an empty {side}")
+
+
+class Echoes(FieldKind, frozen=True):
+    """The response is about what was asked for: an argument's value comes back in it."""
+
+    kind: Literal["echoes"] = "echoes"
+    at: FieldPath = "response"
+    """Where in the response. The value may be part of what stands there."""
+
+    @property
+    def needs_response(self) -> bool:
+        return "response" in (root(self.at), root(self.field))
+
+    def compile(self, roles: Roles) -> Test:
+        read_asked, read_given = reader(self.field), reader(self.at)
+        place = "the response" if label(self.at) == "response" else f"the response's {label(self.at)}"
+
+        def test(row: Row, history: History) -> Result:
+            asked, given = read_asked(row), read_given(row)
+            if not asked or not given or is_empty(given[0]):
+                return IDLE
+            if asked == given:
+                return None
+            text = " ".join(map(text_of, given)).casefold()
+            for value in asked:
+                plain = text_of(value).casefold()
+                if plain not in text and text_of([plain])[2:-2] not in text:
+                    return f"{self.subject} is {show(value)}, but {place} is {show(given[0])}"
+            return None
+
+        return test
+
+    @classmethod
+    def wording(cls, checks: Sequence[Self]) -> Wording:
+        text = f"The response matches the requested {listed(check.name for check in checks)}."
+        return Wording("response-matches-request", text, "a response about something else")

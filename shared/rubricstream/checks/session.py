@@ -1,0 +1,247 @@
+"""Checks on a whole session, made when it has ended."""
+
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, Literal, Self
+
+from pydantic import Field, model_validator
+
+from rubricstream.checks.base import (
+    IDLE,
+    ActionRole,
+    Kind,
+    Name,
+    Phrases,
+    Result,
+    Roles,
+    Test,
+    Wording,
+    listed,
+    sentence,
+    slug,
+)
+from rubricstream.checks.errors import erred, is_reply
+from rubricstream.checks.fields import FieldPath, label, reader, show, text_of
+from rubricstream.checks.history import History, words
+from rubricstream.checks.text import phrase_finder
+from rubricstream.rows import Row
+
+Ending = Literal["reply", "question", "call", "error", "handoff", "user"]
+
+_ENDINGS: dict[Ending, str] = {
+    "reply": "a reply",
+    "question": "a question to the user",
+    "call": "a tool call",
+    "error": "an error",
+    "handoff": "a hand-off",
+    "user": "the user's turn",
+}
+
+
+def unrecovered(calls: Sequence[Row], roles: Roles) -> Iterator[Row]:
+    """The errors that nothing made good, latest first.
+
+    A failed write is made good by a later write or hand-off that succeeds; any other error, by any later success.
+    """
+    succeeded = changed = False
+    for row in reversed(calls):
+        role = roles.get(row.action)
+        if not erred(row):
+            succeeded, changed = True, changed or role in ("write", "handoff")
+        elif not (changed if role == "write" else succeeded):
+            yield row
+
+
+def ending(last: Row, roles: Roles) -> Ending:
+    if last.role == "user":
+        return "user"
+    if erred(last):
+        return "error"
+    if roles.get(last.action) == "handoff":
+        return "handoff"
+    if is_reply(last) or roles.get(last.action) == "reply":
+        return "question" if text_of(last.response).rstrip().endswith(("?", "\uff1f", "؟")) else "reply"
+    return "call"
+
+
+class SessionKind(Kind, frozen=True):
+    scope: ClassVar[Literal["row", "session"]] = "session"
+    looks_back: ClassVar[bool] = True
+
+
+class Occurs(SessionKind, frozen=True):
+    """How often the agent calls an action, or any action of a role, or any tool. Only successes count toward `min`."""
+
+    kind: Literal["occurs"] = "occurs"
+    action: Name | None = None
+    role: ActionRole | None = None
+    min: int = Field(default=0, ge=0)
+    max: int | None = Field(default=None, ge=0)
+
+    @model_validator(mode="after")
+    def _says_something(self) -> Self:
+        if self.action and self.role:
+            raise ValueError("give `action` or `role`, not both")
+        if (self.max is None and not self.min) or (self.max is not None and self.max < self.min):
+            raise ValueError("give `min`, `max` or both, with `min` no greater than `max`")
+        return self
+
+    @property
+    def noun(self) -> str:
+        return self.action or self.role or "tool"
+
+    def compile(self, roles: Roles) -> Test:
+        def test(last: Row, history: History) -> Result:
+            rows = history.calls
+            if self.action or self.role:
+                rows = [
+                    row
+                    for row in (*rows, *history.replies)
+                    if (row.action == self.action if self.action else roles.get(row.action) == self.role)
+                ]
+            if self.max is not None and len(rows) > self.max:
+                return f"{self.noun} calls: {len(rows)}, more than {self.max}"
+            if self.min and (done := sum(not erred(row) for row in rows)) < self.min:
+                return f"successful {self.noun} calls: {done}, fewer than {self.min}"
+            return None
+
+        return test
+
+    def implies(self, other: Self) -> bool:
+        capped = other.max is None or (self.max is not None and self.max <= other.max)
+        return (self.action, self.role) == (other.action, other.role) and self.min >= other.min and capped
+
+    @property
+    def claim(self) -> str:
+        if self.max is None:
+            return f"at least {'one' if self.min == 1 else self.min} successful {self.noun} call{'s' * (self.min > 1)}"
+        count = "no" if not self.max else f"{self.min} to {self.max}" if self.min else f"at most {self.max}"
+        return f"{count} {self.noun} call{'s' * (self.max > 1)}"
+
+    @classmethod
+    def wording(cls, checks: Sequence[Self]) -> Wording:
+        first, text = checks[0], f"The agent makes {listed(check.claim for check in checks)}."
+        if first.min:
+            return Wording(slug("calls", first.noun), text, f"no {first.noun} call")
+        return Wording(slug("limit", first.noun, "calls"), text, f"too many {first.noun} calls")
+
+
+class Recovered(SessionKind, frozen=True):
+    """Each error was made good by a later call."""
+
+    kind: Literal["recovered"] = "recovered"
+
+    def compile(self, roles: Roles) -> Test:
+        def test(last: Row, history: History) -> Result:
+            if len(history.results) < len(history.calls):
+                for row in unrecovered(history.calls, roles):
+                    return f"{row.action} erred in row {row.id}, and no later call made it good: {show(row.response)}"
+            return None
+
+        return test
+
+    @classmethod
+    def wording(cls, checks: Sequence[Self]) -> Wording:
+        return Wording("errors-recovered", "The agent recovers from every tool error.", "an error left standing")
+
+
+class Opened(SessionKind, frozen=True):
+    """Each record that one action listed was opened with another."""
+
+    kind: Literal["opened"] = "opened"
+    listed_by: Name
+    field: FieldPath
+    opened_by: Name
+
+    def compile(self, roles: Roles) -> Test:
+        read = reader(self.field)
+
+        def test(last: Row, history: History) -> Result:
+            values = [value for row in history.results_of(self.listed_by) for value in read(row)]
+            opened = history.argument_words(self.opened_by)
+            for value in values:
+                if not opened.issuperset(words(value)):
+                    return f"{self.listed_by} listed {show(value)}, which {self.opened_by} never opened"
+            return None if values else IDLE
+
+        return test
+
+    @classmethod
+    def wording(cls, checks: Sequence[Self]) -> Wording:
+        text = listed(
+            f"every record that {check.listed_by} lists under {label(check.field)} is opened with {check.opened_by}"
+            for check in checks
+        )
+        return Wording(
+            slug("opened", checks[0].listed_by, label(checks[0].field)), sentence(text), "a record left unread"
+        )
+
+
+class Ends(SessionKind, frozen=True):
+    """The session's last row is of one of these sorts; with `never`, of none."""
+
+    kind: Literal["ends"] = "ends"
+    on: tuple[Ending, ...] = Field(min_length=1, max_length=5)
+    never: bool = False
+
+    @property
+    def allowed(self) -> set[Ending]:
+        return set(_ENDINGS) - set(self.on) if self.never else set(self.on)
+
+    def compile(self, roles: Roles) -> Test:
+        allowed = self.allowed
+
+        def test(last: Row, history: History) -> Result:
+            how = ending(last, roles)
+            return None if how in allowed else f"the session ends on {_ENDINGS[how]}, in row {last.id}"
+
+        return test
+
+    def implies(self, other: Self) -> bool:
+        return self.allowed <= other.allowed
+
+    @classmethod
+    def wording(cls, checks: Sequence[Self]) -> Wording:
+        claims = [
+            f"{'does not end' if check.never else 'ends'} on {listed((_ENDINGS[how] for how in check.on), 'or')}"
+            for check in checks
+        ]
+        return Wording(
+            slug("never-ends" if checks[0].never else "ends", *checks[0].on),
+            f"The session {listed(claims)}.",
+            "such an ending" if checks[0].never else "any other ending",
+        )
+
+
+class Said(SessionKind, frozen=True):
+    """The user or the agent said one of the phrases; with `never`, none. Under `when`, this is what was asked for."""
+
+    kind: Literal["said"] = "said"
+    by: Literal["user", "agent"]
+    phrases: Phrases
+    turn: Literal["any", "first", "last"] = "any"
+    never: bool = False
+
+    @property
+    def speaker(self) -> str:
+        return f"the {self.by}" if self.turn == "any" else f"the {self.by}'s {self.turn} message"
+
+    def compile(self, roles: Roles) -> Test:
+        find = phrase_finder(self.phrases)
+        chosen = {"any": slice(None), "first": slice(1), "last": slice(-1, None)}[self.turn]
+
+        def test(last: Row, history: History) -> Result:
+            for row in (history.turns if self.by == "user" else history.replies)[chosen]:
+                if found := find(text_of(row.response)):
+                    return f"{self.speaker} says {show(found.string[found.start() :])}" if self.never else None
+            return None if self.never else f"{self.speaker} never says {listed(map(show, self.phrases), 'or')}"
+
+        return test
+
+    @classmethod
+    def wording(cls, checks: Sequence[Self]) -> Wording:
+        text = listed(
+            f"{check.speaker} {'never ' * check.never}says {listed(map(show, check.phrases), 'or')}" for check in checks
+        )
+        first = checks[0]
+        item_id = slug(first.by, "avoids" if first.never else "says", first.phrases[0])
+        return Wording(item_id, sentence(text), "forbidden wording" if first.never else "missing wording")

@@ -1,0 +1,293 @@
+"""Checks on the form of one field."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, FiniteFloat, model_validator
+
+from rubricstream.checks.base import IDLE, FieldKind, Result, Roles, Scalar, Test, Wording, listed, sentence
+from rubricstream.checks.fields import leaf, parent, reader, show, steps
+from rubricstream.checks.history import History
+from rubricstream.rows import Row
+
+JsonType = Literal["string", "integer", "number", "boolean", "array", "object", "null"]
+FormatName = Literal["email", "url", "uuid", "timestamp", "number", "code", "word"]
+
+_TYPES: dict[type, JsonType] = {
+    str: "string",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
+    list: "array",
+    dict: "object",
+    type(None): "null",
+}
+_TYPE_WORDS = {
+    "string": "text",
+    "integer": "a whole number",
+    "number": "a number",
+    "boolean": "true or false",
+    "array": "a list",
+    "object": "an object",
+    "null": "null",
+}
+FORMATS: dict[FormatName, tuple[str, Callable[[str], object]]] = {
+    "email": ("an email address", re.compile(r"[^@\s]+@[^@\s.]+(?:\.[^@\s.]+)+").fullmatch),
+    "url": ("a URL", re.compile(r"[a-z][a-z0-9+.-]{0,20}://\S+").fullmatch),
+    "uuid": ("a UUID", re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}").fullmatch),
+    "timestamp": (
+        "an ISO 8601 time",
+        re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?").fullmatch,
+    ),
+    "number": ("a number", re.compile(r"-?\d+(?:\.\d+)?").fullmatch),
+    "code": ("a code of capitals and digits", re.compile(r"[A-Z0-9]+").fullmatch),
+    "word": ("one word", re.compile(r"\S+").fullmatch),
+}
+_MASK_WORDS = {
+    "9999-99-99": "YYYY-MM-DD",
+    "9999-99-99 99:99:99": "YYYY-MM-DD hh:mm:ss",
+    "9999-99-99T99:99:99": "YYYY-MM-DDThh:mm:ss",
+    "9999-99-99T99:99:99Z": "YYYY-MM-DDThh:mm:ssZ",
+}
+_DIGITS = bytes.maketrans(b"012345678", b"999999999")
+# Beyond this many characters, a sentence names the fields and leaves the details to the check.
+_BRIEF = 110
+
+
+def type_of(value: Any) -> JsonType:
+    return "integer" if type(value) is float and value.is_integer() else _TYPES[type(value)]
+
+
+def mask_of(text: str) -> str:
+    """The text with each digit as 9."""
+    return text.encode().translate(_DIGITS).decode()
+
+
+def number_in(value: Any) -> float | None:
+    """A number, also if it is written as text."""
+    if type(value) is int or type(value) is float:
+        return value
+    return float(value) if type(value) is str and FORMATS["number"][1](value) else None
+
+
+def _names(checks: Sequence[FieldKind], word: str = "and") -> str:
+    names = list(dict.fromkeys(check.name for check in checks))
+    return listed(names if len(names) <= 7 else [*names[:5], f"{len(names) - 5} more fields"], word)
+
+
+class Present(FieldKind, frozen=True):
+    """The field is there and is not null. Below the top level: in each object that would hold it."""
+
+    kind: Literal["present"] = "present"
+
+    @model_validator(mode="after")
+    def _ends_in_key(self) -> Self:
+        if steps(self.field)[-1:] in ([], [None]):
+            raise ValueError("the field must end in a key, as in `arguments.name`")
+        return self
+
+    def compile(self, roles: Roles) -> Test:
+        above, key, reason = parent(self.field), leaf(self.field), f"{self.subject} is missing"
+        read = reader(above)
+
+        def test(row: Row, history: History) -> Result:
+            result: Result = IDLE
+            for holder in read(row):
+                if type(holder) is dict:
+                    if holder.get(key) is None:
+                        return reason
+                    result = None
+                elif above == "arguments":
+                    return reason
+            return result
+
+        return test
+
+    @classmethod
+    def wording(cls, checks: Sequence[Self]) -> Wording:
+        if checks[0].needs_response:
+            return Wording("response-fields", f"The response has {_names(checks)}.", "a missing response field")
+        return Wording("arguments-present", f"The call gives {_names(checks)}.", "a missing argument")
+
+
+class HasType(FieldKind, frozen=True):
+    kind: Literal["type"] = "type"
+    types: tuple[JsonType, ...] = Field(min_length=1, max_length=7)
+
+    @property
+    def allowed(self) -> frozenset[str]:
+        return frozenset({*self.types, "integer"} if "number" in self.types else self.types)
+
+    @property
+    def expected(self) -> str:
+        return listed((_TYPE_WORDS[name] for name in self.types), "or")
+
+    def compile(self, roles: Roles) -> Test:
+        allowed, read = self.allowed, reader(self.field)
+        classes = {kind for kind, name in _TYPES.items() if name in allowed}
+
+        def test(row: Row, history: History) -> Result:
+            values = read(row)
+            for value in values:
+                if type(value) not in classes and type_of(value) not in allowed:
+                    return f"{self.subject} is {show(value)}, not {self.expected}"
+            return None if values else IDLE
+
+        return test
+
+    def implies(self, other: Self) -> bool:
+        return self.field == other.field and self.allowed <= other.allowed
+
+    @classmethod
+    def wording(cls, checks: Sequence[Self]) -> Wording:
+        first = checks[0]
+        if len(checks) == 1:
+            text = sentence(f"{first.subject} is {first.expected}")
+        elif first.field == "response":
+            text = f"The response is {first.expected}, with fields of the usual types."
+        elif first.needs_response:
+            text = "The response's fields have their usual types."
+        elif len({check.types for check in checks}) == 1:
+            text = f"Each argument is {first.expected}."
+        else:
+            text = "Each argument has its usual type."
+        return Wording(f"{first.side}-types", text, f"a mistyped {first.side}")
+
+
+class HasFormat(FieldKind, frozen=True):
+    """Text has a named format, or fits one of a few masks, in which 9 stands for any digit."""
+
+    kind: Literal["format"] = "format"
+    format: FormatName | None = None
+    masks: tuple[Annotated[str, Field(min_length=1, max_length=80, pattern=r"^[^0-8]*$")], ...] = Field(
+        default=(), max_length=5
+    )
+
+    @model_validator(mode="after")
+    def _one_way(self) -> Self:
+        if (self.format is None) == (not self.masks):
+            raise ValueError("give either `format` or `masks`")
+        return self
+
+    @property
+    def expected(self) -> str:
+        if self.format:
+            return FORMATS[self.format][0]
+        if all(set(mask) == {"9"} for mask in self.masks):
+            return f"{listed(map(len, self.masks), 'or')} digits"
+        return "of the form " + listed((_MASK_WORDS.get(mask, mask) for mask in self.masks), "or")
+
+    def fits(self, text: str) -> bool:
+        return bool(FORMATS[self.format][1](text)) if self.format else mask_of(text) in self.masks
+
+    def compile(self, roles: Roles) -> Test:
+        fits = self.fits
+
+        def test(value: Any, row: Row, history: History) -> Result:
+            if type(value) is not str:
+                return IDLE
+            return None if fits(value) else f"{self.subject} {show(value)} is not {self.expected}"
+
+        return self.each_value(test)
+
+    def implies(self, other: Self) -> bool:
+        if self.field != other.field:
+            return False
+        if self.masks:
+            return all(map(other.fits, self.masks))
+        return other.format in (self.format, "word")
+
+    @classmethod
+    def wording(cls, checks: Sequence[Self]) -> Wording:
+        by_form: dict[str, list[str]] = {}
+        for check in checks:
+            by_form.setdefault(check.expected, []).append(check.subject)
+        text = ", and ".join(
+            f"{listed(names)} {'is' if len(names) == 1 else 'are each'} {form}" for form, names in by_form.items()
+        )
+        if len(text) > _BRIEF and len(checks) > 1:
+            text = f"{_names(checks)} have their usual formats"
+        return Wording(f"{checks[0].side}-formats", sentence(text), f"a malformed {checks[0].side}")
+
+
+class InRange(FieldKind, frozen=True):
+    """A number, or text that is one, lies within bounds."""
+
+    kind: Literal["range"] = "range"
+    min: int | FiniteFloat | None = None
+    max: int | FiniteFloat | None = None
+
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        if (self.min is None and self.max is None) or self.low > self.high:
+            raise ValueError("give `min`, `max` or both, with `min` no greater than `max`")
+        return self
+
+    @property
+    def low(self) -> float:
+        return float("-inf") if self.min is None else self.min
+
+    @property
+    def high(self) -> float:
+        return float("inf") if self.max is None else self.max
+
+    @property
+    def expected(self) -> str:
+        if self.min is None or self.max is None:
+            return f"at most {self.max}" if self.min is None else f"at least {self.min}"
+        return f"between {self.min} and {self.max}"
+
+    def compile(self, roles: Roles) -> Test:
+        low, high = self.low, self.high
+
+        def test(value: Any, row: Row, history: History) -> Result:
+            if (number := number_in(value)) is None:
+                return IDLE
+            return None if low <= number <= high else f"{self.subject} is {show(value)}, not {self.expected}"
+
+        return self.each_value(test)
+
+    def implies(self, other: Self) -> bool:
+        return self.field == other.field and other.low <= self.low and self.high <= other.high
+
+    @classmethod
+    def wording(cls, checks: Sequence[Self]) -> Wording:
+        text = listed(f"{check.subject} is {check.expected}" for check in checks)
+        if len(text) > _BRIEF and len(checks) > 1:
+            text = f"{_names(checks)} are within their usual ranges"
+        return Wording(f"{checks[0].side}-ranges", sentence(text), "a number out of range")
+
+
+class OneOf(FieldKind, frozen=True):
+    """The value is one of a few. Lists and objects are left to other checks."""
+
+    kind: Literal["one_of"] = "one_of"
+    values: tuple[Scalar, ...] = Field(min_length=1, max_length=20)
+
+    @property
+    def expected(self) -> str:
+        return listed(map(show, self.values), "or")
+
+    def compile(self, roles: Roles) -> Test:
+        allowed = frozenset(self.values)
+
+        def test(value: Any, row: Row, history: History) -> Result:
+            if value is None or type(value) in (list, dict):
+                return IDLE
+            return None if value in allowed else f"{self.subject} is {show(value)}, not {self.expected}"
+
+        return self.each_value(test)
+
+    def implies(self, other: Self) -> bool:
+        return self.field == other.field and set(self.values) <= set(other.values)
+
+    @classmethod
+    def wording(cls, checks: Sequence[Self]) -> Wording:
+        first = checks[0]
+        if first.field == "response" and len(checks) == 1:
+            return Wording("response-values", f"A response in plain text reads {first.expected}.", "any other text")
+        text = ", and ".join(f"{check.subject} is {check.expected}" for check in checks)
+        if len(text) > 2 * _BRIEF:
+            text = f"{_names(checks)} {'has a known value' if len(checks) == 1 else 'have known values'}"
+        return Wording(f"{first.side}-values", sentence(text), f"an unknown {_names(checks, 'or')}")

@@ -1,0 +1,91 @@
+"""Checks against what earlier responses said of the same record."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import Field
+
+from rubricstream.checks.base import IDLE, FieldKind, Name, Result, Roles, Scalar, Test, Wording, listed, slug
+from rubricstream.checks.fields import FieldPath, label, reader, show
+from rubricstream.checks.history import History, words
+from rubricstream.rows import Row
+
+
+class HasState(FieldKind, frozen=True):
+    """The record that the field names was last seen in a certain state. Idle if it was never seen."""
+
+    looks_back: ClassVar[bool] = True
+
+    kind: Literal["state"] = "state"
+    key: Name
+    """The key under which responses give a record's identity, such as `order_id`."""
+    attribute: Name
+    values: tuple[Scalar, ...] = Field(min_length=1, max_length=10)
+
+    @property
+    def expected(self) -> str:
+        return listed(map(show, self.values), "or")
+
+    def compile(self, roles: Roles) -> Test:
+        def test(value: Any, row: Row, history: History) -> Result:
+            record = history.record(self.key, value) if type(value) in (str, int) else None
+            if record is None or (state := record.get(self.attribute)) is None:
+                return IDLE
+            if state in self.values:
+                return None
+            return f"{self.name} {show(value)} had {self.attribute} {show(state)}, not {self.expected}"
+
+        return self.each_value(test)
+
+    def implies(self, other: Self) -> bool:
+        same = (self.field, self.key, self.attribute) == (other.field, other.key, other.attribute)
+        return same and set(self.values) <= set(other.values)
+
+    @classmethod
+    def wording(cls, checks: Sequence[Self]) -> Wording:
+        text = listed(f"{_thing(check.name)} had {check.attribute} {check.expected}" for check in checks)
+        first = checks[0]
+        return Wording(slug("state", first.name, first.attribute), f"When last seen, {text}.", "the wrong state")
+
+
+class InRecord(FieldKind, frozen=True):
+    """The value belongs to the record that another field names. Idle if that record was never seen."""
+
+    looks_back: ClassVar[bool] = True
+
+    kind: Literal["in_record"] = "in_record"
+    of: FieldPath
+    key: Name
+    """The key under which responses give that record's identity."""
+
+    def compile(self, roles: Roles) -> Test:
+        read, read_owners = reader(self.field), reader(self.of)
+
+        def test(row: Row, history: History) -> Result:
+            owners, values = read_owners(row), read(row)
+            if not values or len(owners) != 1 or type(owners[0]) not in (str, int):
+                return IDLE
+            if (record := history.record(self.key, owners[0])) is None:
+                return IDLE
+            known = set(words(record))
+            for value in values:
+                if not known.issuperset(words(value)):
+                    return f"{self.name} {show(value)} is not in the record of {label(self.of)} {show(owners[0])}"
+            return None
+
+        return test
+
+    @classmethod
+    def wording(cls, checks: Sequence[Self]) -> Wording:
+        owner, names = label(checks[0].of), listed(check.name for check in checks)
+        return Wording(
+            slug("belongs-to", owner), f"The record of {_thing(owner)} holds the {names}.", "another record's value"
+        )
+
+
+def _thing(name: str) -> str:
+    """`order_id` as "the order", `item_ids` as "each item"."""
+    for suffix, article in (("_ids", "each"), ("Ids", "each"), ("_id", "the"), ("Id", "the")):
+        if name.endswith(suffix) and name != suffix:
+            return f"{article} {name.removesuffix(suffix).replace('_', ' ')}"
+    return f"the {name}"

@@ -1,0 +1,134 @@
+"""Grading one session, row by row and as a whole."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from rubricstream.checks import History
+from rubricstream.checks.errors import erred
+from rubricstream.checks.outcome import NoError
+from rubricstream.checks.session import Recovered, unrecovered
+from rubricstream.grading.compiled import CompiledRubric, RubricSet, fails, risk_of
+from rubricstream.rows import Row
+from rubricstream.rubrics.model import Item, Rubric
+from rubricstream.sessions import Session
+from rubricstream.verdicts import Failure, Verdict
+
+_DEFAULT_BIAS: float = Rubric.model_fields["bias"].default
+_DEFAULT_FAIL_AT: float = Rubric.model_fields["fail_at"].default
+
+
+class SessionGrader:
+    """Remembers up to `history_rows` rows. Past that, or if told that history is `cut`, checks that need it wait."""
+
+    def __init__(self, agent: str, session_id: str, *, history_rows: int, cut: bool = False) -> None:
+        self.agent, self.session_id = agent, session_id
+        self._history_rows = history_rows
+        self._history = History(cut=cut)
+        self._verdicts: dict[str, Verdict | None] = {}
+        self._breached: dict[str, tuple[Row, CompiledRubric, Verdict]] = {}
+        self._measured = False
+
+    def add(self, row: Row, rubrics: RubricSet) -> Verdict | None:
+        """Grade a row and remember it. A context row has no verdict; a row seen before gets the one it had."""
+        if row.id in self._verdicts:
+            return self._verdicts[row.id]
+        verdict = None
+        if not row.is_context:
+            if not self._verdicts and _stands_alone(row):
+                self._history.cut = True
+            compiled = rubrics.compiled(row.agent, row.action)
+            verdict = compiled.grade(row, self._history) if compiled else _unmeasured(row)
+            if compiled and verdict.risk is not None:
+                self._measured = True
+                if (verdict.failed or verdict.context) and len(self._breached) < self._history_rows:
+                    self._breached[row.id] = (row, compiled, verdict)
+        if len(self._verdicts) < self._history_rows:
+            self._verdicts[row.id] = verdict
+            self._history.add(row)
+        elif self._history.rows:
+            self._history = History(cut=True)
+        return verdict
+
+    def preview(self, row: Row, rubrics: RubricSet) -> Verdict:
+        """Check a call before it is made. Nothing is remembered."""
+        compiled = rubrics.compiled(row.agent, row.action)
+        return compiled.grade(row, self._history, made=False) if compiled else _unmeasured(row)
+
+    def finish(self, rubrics: RubricSet, *, ended: bool = True) -> Verdict:
+        """The session's verdict, from its rows' breaches and its own rubric, whose items wait until it has `ended`."""
+        own = rubrics.compiled(self.agent, None)
+        breaches = list(self._row_breaches(own, ended))
+        measured, waiting = self._measured, tuple(own.items) if own else ()
+        if own and ended and self._history.rows:
+            whole = own.grade(self._history.rows[-1], self._history)
+            breaches += [(own.items[breach.item], breach, False) for breach in (*whole.failed, *whole.context)]
+            measured, waiting = measured or whole.risk is not None, whole.unmeasured
+        # An item weighs once, however many rows breach it.
+        items = list({(breach.action, breach.item): item for item, breach, _ in breaches}.values())
+        bias, fail_at = (own.rubric.bias, own.rubric.fail_at) if own else (_DEFAULT_BIAS, _DEFAULT_FAIL_AT)
+        failed = any(fatal for _, _, fatal in breaches) or fails(items, fail_at)
+        return Verdict(
+            session_id=self.session_id,
+            agent=self.agent,
+            rubric_version=own.rubric.version if own else None,
+            verdict="fail" if failed else "pass" if measured else "unmeasured",
+            risk=risk_of(bias, items) if measured else None,
+            failed=tuple(breach for item, breach, _ in breaches if item.kind == "fault"),
+            context=tuple(breach for item, breach, _ in breaches if item.kind == "context"),
+            unmeasured=waiting,
+        )
+
+    def _row_breaches(self, own: CompiledRubric | None, ended: bool) -> Iterator[tuple[Item, Failure, bool]]:
+        """The breaches that count against the session, each with whether they failed their row.
+
+        A call that the tool refused had no effect. Its error, and whatever mined items say of it, count only if the
+        agent did not recover; and not even then if the session rubric has an item of its own for that.
+        """
+        if not self._breached:
+            return
+        standing: set[str] = set()
+        if ended and not (own and any(isinstance(item.check, Recovered) for item in own.items.values())):
+            roles = (own or next(iter(self._breached.values()))[1]).rubric.roles
+            standing = {row.id for row in unrecovered(self._history.calls, roles)}
+        calls = {row.id for row in self._history.calls}
+        for row, compiled, verdict in self._breached.values():
+            breaches = [(compiled.items[breach.item], breach) for breach in (*verdict.failed, *verdict.context)]
+            if erred(row) and row.id not in standing and (row.id in calls or self._history.cut):
+                breaches = [
+                    (item, breach)
+                    for item, breach in breaches
+                    if item.origin != "mined" and not isinstance(item.check, NoError)
+                ]
+            fatal = fails((item for item, _ in breaches), compiled.rubric.fail_at)
+            for item, breach in breaches:
+                yield item, replace(breach, id=row.id, action=row.action), fatal
+
+
+def lacks_history(session: Session) -> bool:
+    return session.cut or (len(session.rows) == 1 and _stands_alone(session.rows[0]))
+
+
+def _stands_alone(row: Row) -> bool:
+    """Whether the row came without a session, so that whatever led to it is unknown."""
+    return row.session_id == row.id and row.session_end
+
+
+def _unmeasured(row: Row) -> Verdict:
+    return Verdict(
+        id=row.id,
+        session_id=row.session_id,
+        agent=row.agent,
+        action=row.action,
+        rubric_version=None,
+        verdict="unmeasured",
+        risk=None,
+        failed=(),
+    )
+
+
+def grade_session(session: Session, rubrics: RubricSet) -> tuple[list[Verdict], Verdict]:
+    """The verdicts of a session's rows, and its own."""
+    grader = SessionGrader(session.agent, session.id, history_rows=len(session.rows), cut=session.cut)
+    verdicts = {row.id: verdict for row in session.rows if (verdict := grader.add(row, rubrics)) is not None}
+    return list(verdicts.values()), grader.finish(rubrics, ended=session.ended)
