@@ -31,8 +31,11 @@ class Record(BaseModel, frozen=True):
 
     def as_json(self) -> dict[str, Any]:
         """A passed-through field whose name is taken gets `input_` in front."""
-        own = self.model_dump(mode="json", exclude={"findings": {"__all__": {"remedy"}}, "votes": _NO_REMEDIES})
-        return own | {f"input_{name}" if name in own else name: value for name, value in self.passed_through.items()}
-
-
-_NO_REMEDIES: Any = {"__all__": {"findings": {"__all__": {"remedy"}}}}
+        no_remedies: Any = {"findings": {"__all__": {"remedy"}}}
+        own = self.model_dump(mode="json", exclude=no_remedies | {"votes": {"__all__": no_remedies}})
+        for given, value in self.passed_through.items():
+            name = given
+            while name in own or (name != given and name in self.passed_through):
+                name = f"input_{name}"
+            own[name] = value
+        return own

@@ -16,7 +16,7 @@ _ADVERB = r"(?:(?:also|then|it|\w+ly) ){0,2}"
 # Many verbs are nouns too ("risks and uses of"); what follows tells them apart.
 _VERB = (
     rf"(?:{any_form_of(WORDS['reporting_verbs'] + WORDS['doing_verbs'])} (?!(?:of|and|or|is|are|for|from|in|as)\b)[\w$]"
-    r"|(?!across|plus|towards|versus)[a-z]{3,}s (?:an?|the|its|every)\b)"
+    r"|asks? for \w|(?!across|plus|towards|versus)[a-z]{3,}s (?:an?|the|its|every)\b)"
 )
 _AUXILIARY = r"(?:is|are|has|have|should|must|does not|do not|never) [\w$]"
 _DEMAND = re.compile(rf"\b(?:{_VERB}|{_AUXILIARY})|^\w+s |^the \w+ \w+s\b", re.IGNORECASE)

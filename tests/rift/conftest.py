@@ -1,0 +1,24 @@
+from contextlib import closing
+
+import pytest
+
+from rubricstream.llm import Gateway
+from rubricstream.store import Store
+from tests.support.provider import Provider
+
+
+@pytest.fixture
+def provider():
+    with Provider() as running:
+        yield running
+
+
+@pytest.fixture
+def gateway_with(provider):
+    with closing(Store("sqlite:///store.sqlite")) as store:
+        yield lambda **changes: Gateway(provider.settings(retries=0, concurrency=1, **changes), store, per="run")
+
+
+@pytest.fixture
+def gateway(gateway_with):
+    return gateway_with()
