@@ -1,3 +1,3 @@
-from rubricstream_cli.main import main
+from rubricstream_cli.main import program
 
-main(prog_name="rubricstream")
+program()

@@ -1,5 +1,6 @@
 """The `rubricstream` command. A subcommand's module loads only when it runs, so that `--help` is quick."""
 
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -14,6 +15,7 @@ COMMANDS = {
     "diagnose": "Find defects in any rubrics with RIFT.",
     "rift": "Run RIFT's experiments on public rubric sets.",
     "convert": "Print rows as ingest passes them on.",
+    "iro": "Run the inverse rubric optimization testbed.",
     "refresh": "Draft every cluster now.",
     "worker": "Run one service on Kafka.",
     "publish": "Send audit logs to Kafka.",
@@ -51,3 +53,9 @@ def main() -> None:
 
     Each setting is also an environment variable, RUBRICSTREAM_<NAME>.
     """
+
+
+def program() -> None:
+    # Rows are many small objects that die together and form no cycles. Searching them took a sixth of the CPU.
+    gc.set_threshold(200_000)
+    main(prog_name="rubricstream")

@@ -1,6 +1,6 @@
 """Command-line options made from settings, so that each name, default and help text stands once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, get_origin
 
@@ -26,6 +26,11 @@ def with_settings(*names: str) -> Callable[[Callback], Callback]:
         return with_loaded_settings
 
     return decorate
+
+
+def require_input(files: Sequence[str], settings: Settings) -> None:
+    if not files and not settings.audit_url:
+        raise click.UsageError("Name a file or folder, - for standard input, or an audit table with --audit-url.")
 
 
 def _option(name: str) -> Callable[[Callback], Callback]:

@@ -27,6 +27,7 @@ class Topic(StrEnum):
     CLUSTERS = "clusters"
     DRAFTS = "drafts"
     JOBS = "jobs"
+    INSTRUCTIONS = "instructions"
     JUDGINGS = "judgings"
 
 
@@ -117,7 +118,7 @@ class Command(_Internal, frozen=True):
 
 class Job(_Internal, frozen=True):
     type: Literal["job"] = "job"
-    kind: Literal["loosen", "learn"]
+    kind: Literal["loosen", "learn", "instruct"]
     agent: str
     action: str | None
     version: int
@@ -179,7 +180,7 @@ def _address(event: Rejected | Rubric | Internal) -> tuple[Topic, str]:
         case Command():
             return Topic.DRAFTS, event.agent
         case Job():
-            return Topic.JOBS, event.agent
+            return Topic.INSTRUCTIONS if event.kind == "instruct" else Topic.JOBS, event.agent
         case Judging():
             return Topic.JUDGINGS, event.id
 

@@ -6,6 +6,7 @@ from enum import StrEnum
 from functools import cached_property
 
 from rubricstream.ids import number, session_key
+from rubricstream.intake.stand_ins import STAND_IN
 from rubricstream.rows import Row
 
 
@@ -47,7 +48,8 @@ class Session:
     def group(self) -> int:
         """Equal for sessions with the same opening request, which must stay on one side of every split."""
         opening = next((row.response for row in self.rows if row.role == "user"), None)
-        words = str(opening or "").casefold().split()
+        # Stand-ins differ from key to key, and the split must not.
+        words = STAND_IN.sub("", str(opening or "")).casefold().split()
         # A bare "hi" is no request, and would put most of a log into one split.
         return number(" ".join(words)) if len(words) >= _DISTINCTIVE_WORDS else number(str(self.key))
 

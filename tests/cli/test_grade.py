@@ -68,7 +68,7 @@ def test_grade_without_a_rubric_is_unmeasured_and_passes_no_limit():
 
 def add_judged_item():
     rubric = json.loads(CANCEL_FILE.read_text())
-    rubric["items"].append({"id": "wanted", "text": "The customer wanted this."})
+    rubric["items"][-1] = {"id": "wanted", "text": "The customer wanted this."}
     CANCEL_FILE.write_text(json.dumps(rubric))
 
 

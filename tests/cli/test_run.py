@@ -66,8 +66,9 @@ def test_run_bad_rows_are_reported_and_the_rest_go_on(log):
     result = cli("run", log)
     assert "Rejected 2 rows" in result.stderr
     report = [json.loads(line) for line in Path(".rubricstream/rejected.jsonl").read_text().splitlines()]
-    assert [entry["place"] for entry in report] == ["log.jsonl:1", "log.jsonl:2"]
-    assert "action" in report[0]["reason"]
+    reasons = {entry["place"]: entry["reason"] for entry in report}
+    assert set(reasons) == {"log.jsonl:1", "log.jsonl:2"}
+    assert "action" in reasons["log.jsonl:1"]
     assert f"Read {len(list(example.rows(120))):,} rows" in result.stdout
 
 
@@ -145,10 +146,10 @@ def test_run_wrong_key_stops_at_once_and_the_next_run_works(log):
 
 
 def test_run_control_characters_in_a_row_do_not_reach_the_terminal():
-    rows = [{"id": f"\x1b[2J{n}", "agent": "a", "action": "b", "response": "ok", "success": n > 0} for n in range(30)]
+    rows = [{"agent": "a\u202eb", "action": "b", "response": "\x1b[2J", "success": n > 0} for n in range(30)]
     result = cli("run", write_log("log.jsonl", rows), color=True)
-    assert "\\x1b[2J0" in result.output
-    assert "\x1b" not in result.output
+    assert "a\\u202eb/b" in result.output
+    assert not {"\x1b", "\u202e"} & set(result.output)
 
 
 def test_help_and_import_load_nothing_heavy():

@@ -106,6 +106,7 @@ def judged(pipeline, session_id):
 
 async def test_judge_that_fails_a_row_revises_it_and_its_session(judging):
     pipeline, provider = judging
+    provider.script({"criterion_1": {"reason": "Nobody asked for it.", "holds": False}})
     session_id, before, after = good_cancellation(pipeline)
     await pipeline.send(before + after)
     await pipeline.wait(1)

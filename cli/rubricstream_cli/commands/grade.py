@@ -10,7 +10,6 @@ from pathlib import Path
 import click
 import msgspec
 
-from rubricstream.errors import InputError
 from rubricstream.grading import RubricSet, grade_session
 from rubricstream.rubrics.files import read_folder
 from rubricstream.sessions import Session
@@ -18,7 +17,7 @@ from rubricstream.settings import Settings
 from rubricstream.settings.inputs import INPUT_OPTIONS
 from rubricstream.settings.models import MODEL_OPTIONS, Role
 from rubricstream.verdicts import Verdict
-from rubricstream_cli.options import with_settings
+from rubricstream_cli.options import require_input, with_settings
 from rubricstream_cli.rejects import RejectReport
 from rubricstream_cli.scoreboard import Scoreboard, failure_rate
 from rubricstream_cli.terminal import say, show_warnings, table
@@ -31,7 +30,7 @@ TOO_MANY_FAILURES = 3
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=click.Path(exists=True, allow_dash=True))
+@click.argument("files", nargs=-1, type=click.Path(exists=True, allow_dash=True))
 @click.option("--rubrics", "folder", type=click.Path(path_type=Path), help="Folder of rubrics.  [default: rubrics]")
 @click.option("--by", type=click.Choice(["row", "session"]), default="row", show_default=True, help="What to grade.")
 @click.option("--json", "as_json", is_flag=True, help="Print a verdict a line, not a summary.")
@@ -54,6 +53,7 @@ def command(
     Checks cost nothing. With a model, a share of the rows is also judged on the items that no check decides.
     """
     show_warnings()
+    require_input(files, settings)
     rubrics = {rubric.cluster: rubric for rubric in read_folder(folder or settings.out)}
     compiled, scores, encoder = RubricSet(rubrics.values()), Scoreboard(), msgspec.json.Encoder()
 
@@ -66,9 +66,12 @@ def command(
     with RejectReport() as report:
         batches = pack(read_rows(files, settings, report), 1, time.time())
         sessions = whole_sessions(chunk for batch in batches for chunk in batch.chunks)
-        graded = (_with_judge if settings.model_for(Role.JUDGE) else _with_checks)(sessions, compiled, settings, take)
-    if not graded:
-        raise InputError(f"No valid rows in {', '.join(files)}. A row needs at least `agent` and `action`.")
+        if settings.model_for(Role.JUDGE):
+            _grade_with_judge(sessions, compiled, settings, take)
+        else:
+            for session in sessions:
+                of_rows, whole = grade_session(session, compiled)
+                take([*of_rows, whole])
     if not as_json:
         _show_clusters(scores, by)
         scores.show(rubrics)
@@ -79,38 +82,25 @@ def command(
         sys.exit(TOO_MANY_FAILURES)
 
 
-_Taker = Callable[[list[Verdict]], None]
-
-
-def _with_checks(sessions: Iterable[Session], rubrics: RubricSet, _settings: Settings, take: _Taker) -> int:
-    count = 0
-    for session in sessions:
-        of_rows, whole = grade_session(session, rubrics)
-        take([*of_rows, whole])
-        count += 1
-    return count
-
-
-def _with_judge(sessions: Iterable[Session], rubrics: RubricSet, settings: Settings, take: _Taker) -> int:
+def _grade_with_judge(
+    sessions: Iterable[Session], rubrics: RubricSet, settings: Settings, take: Callable[[list[Verdict]], None]
+) -> None:
     # Only a judge needs the store, for the ledger and the reply cache.
     from rubricstream.llm import Gateway
     from rubricstream.store import Store
     from rubricstream.store.keys import check_key
     from rubricstream_grader.offline import grade_with_judge
 
-    async def judge(gateway: Gateway) -> int:
-        count = 0
+    async def judge(gateway: Gateway) -> None:
         async for verdicts in grade_with_judge(sessions, rubrics, gateway):
             take(verdicts)
-            count += 1
-        say(f"Model calls cost ${gateway.spent():.4f} of at most ${settings.max_spend:g}.", err=True)
-        return count
 
     with closing(Store.open(settings)) as store:
         gateway = Gateway(settings, store, per="run", roles=[Role.JUDGE])
         gateway.check()
         check_key(store, settings)
-        return asyncio.run(judge(gateway))
+        asyncio.run(judge(gateway))
+        say(f"Model calls cost ${gateway.spent():.4f} of at most ${settings.max_spend:g}.", err=True)
 
 
 def _show_clusters(scores: Scoreboard, by: str) -> None:

@@ -8,7 +8,6 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from rubricstream.errors import InputError
 from rubricstream.rubrics.model import Cluster
 from rubricstream.settings import Settings
 from rubricstream.settings.inputs import INPUT_OPTIONS
@@ -16,7 +15,7 @@ from rubricstream.settings.models import MODEL_OPTIONS
 from rubricstream.store import Store, versions
 from rubricstream.store.keys import check_key
 from rubricstream_cli.batch import Batch, LabelMatches
-from rubricstream_cli.options import with_settings
+from rubricstream_cli.options import require_input, with_settings
 from rubricstream_cli.rejects import RejectReport
 from rubricstream_cli.scoreboard import Scoreboard
 from rubricstream_cli.standing import show_standing
@@ -30,7 +29,7 @@ _NAMED = 40
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=click.Path(exists=True, allow_dash=True))
+@click.argument("files", nargs=-1, type=click.Path(exists=True, allow_dash=True))
 @click.option(
     "--labels",
     "label_files",
@@ -58,6 +57,7 @@ def command(
     With no model named, rubrics hold mined checks, and nothing leaves this machine.
     """
     show_warnings()
+    require_input(files, settings)
     if label_budget is not None and not label_files:
         raise click.UsageError("--label-budget needs --labels.")
     if dry_run:
@@ -100,8 +100,6 @@ def command(
 def _read(batch: Batch, files: Sequence[str], settings: Settings, report: RejectReport) -> Selection:
     with report:
         batch.store_rows(read_rows(files, settings, report))
-    if not batch.rows:
-        raise InputError(f"No valid rows in {', '.join(files)}. A row needs at least `agent` and `action`.")
     say(f"Read {counted(batch.rows, 'row')} in {counted(batch.sessions, 'session')}.")
     return batch.plan()
 

@@ -90,7 +90,9 @@ class Gate:
 
     async def _diagnosed(self, rubric: Rubric, proof: Proof, *, use_model: bool) -> Rubric:
         diagnosis = await diagnose_rubric(self._gateway if use_model else None, rubric, proof.sessions)
-        pending = rubric.provenance.pending or (diagnosis.error and f"no diagnosis by the model: {diagnosis.error}")
+        pending = rubric.provenance.pending or (
+            f"no diagnosis by the model: {diagnosis.error}" if diagnosis.retry else None
+        )
         cost = rubric.provenance.cost + diagnosis.cost
         return rubric.but(diagnosis=diagnosis).with_provenance(cost=cost, pending=pending)
 

@@ -1,6 +1,6 @@
 """A rubric's life: what each outcome of a draft, and each command, does to the cluster's head."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from rubricstream.checks import implies
 from rubricstream.events import Command, Event, Job
@@ -20,14 +20,10 @@ class Step(NamedTuple):
 
 def publish(head: Head, rubric: Rubric, reasons: list[str], now: float) -> Step:
     published = rubric.but(version=head.version + 1, stale=False)
-    job = Job(
-        id=digest("loosen", published.cluster, published.version),
-        kind="loosen",
-        agent=published.agent,
-        action=published.action,
-        version=published.version,
-    )
-    return Step("published", head._replace(current=published, published_at=now), reasons, (published, job))
+    kinds: tuple[Literal["loosen", "instruct"], ...] = ("loosen", "instruct") if published.action else ("loosen",)
+    cluster, version = published.cluster, published.version
+    jobs = [Job(id=digest(kind, cluster, version), kind=kind, version=version, **cluster._asdict()) for kind in kinds]
+    return Step("published", head._replace(current=published, published_at=now), reasons, (published, *jobs))
 
 
 def without_waiting(head: Head) -> Head:

@@ -1,6 +1,6 @@
 """The sessions that a grader is in the middle of: in memory while there is room, else rebuilt from the store."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from cachetools import LRUCache
@@ -10,7 +10,6 @@ from rubricstream.events import Topic
 from rubricstream.grading import RubricSet, SessionGrader
 from rubricstream.metrics.pipeline import HISTORIES_CUT
 from rubricstream.rows import Row
-from rubricstream.sessions import Session
 from rubricstream.settings import Settings
 from rubricstream.store import Store, graded, offsets, sessions
 from rubricstream.store.graded import Progress
@@ -52,7 +51,7 @@ class Histories:
         self._held.clear()
 
     def _rebuild(self, keys: set[int], rubrics: RubricSet) -> dict[int, OpenSession]:
-        """The clusterer reads the same partitions in the same order, so the rows it stored first are those graded."""
+        """The clusterer keeps the rows, and may be ahead of the grader or behind it."""
         with self._store.read() as db:
             known = list(graded.progress(db, keys))
             # Offsets first: rows that the clusterer stores in between must not look lost.
@@ -62,20 +61,24 @@ class Histories:
                 if offsets.position(db, "clusterer", Topic.ROWS, partition)
                 < offsets.position(db, "grader", Topic.ROWS, partition)
             }
-            stored = dict(sessions.arrivals(db, [progress.key for progress in known]))
-        return {p.key: self._replay(p, stored.get(p.key, {}), rubrics, may_come=p.partition in behind) for p in known}
+            ids = graded.graded_ids(db, [progress.key for progress in known])
+            stored = {session.key: session.rows for session in sessions.load(db, ids)}
+        return {
+            p.key: self._replay(p, set(ids[p.key]), stored.get(p.key, []), rubrics, may_come=p.partition in behind)
+            for p in known
+        }
 
     def _replay(
-        self, progress: Progress, arrived: Mapping[int, Row], rubrics: RubricSet, *, may_come: bool
+        self, progress: Progress, ids: set[str], stored: list[Row], rubrics: RubricSet, *, may_come: bool
     ) -> OpenSession:
-        rows = [row for place, row in arrived.items() if place < progress.rows]
-        cut = len(rows) < progress.rows
+        rows = [row for row in stored if row.id in ids]
+        cut = len(rows) < len(ids)
         if cut and may_come:
             raise TryLater("Waiting for the clusterer to store the earlier rows of a session")
         HISTORIES_CUT.inc(cut)
         session = self.begin(progress, cut=cut)
-        for row in Session.of(rows).rows if rows else ():
+        session.ids = ids
+        for row in rows:
             session.grader.add(row, rubrics)
-            session.ids.add(row.id)
         session.size += len(rows) * _BYTES_PER_STORED_ROW
         return session

@@ -1,6 +1,5 @@
 """The judge service: the slow half of grading, which asks a model about the items that no check decides."""
 
-import logging
 import time
 from collections.abc import Sequence
 from functools import partial
@@ -12,7 +11,7 @@ from rubricstream.errors import TryLater
 from rubricstream.events import Event, Judging, Topic
 from rubricstream.grading import revise
 from rubricstream.ids import session_key
-from rubricstream.llm import BadReply, Gateway
+from rubricstream.llm import Gateway
 from rubricstream.metrics.pipeline import JUDGINGS
 from rubricstream.rubrics.model import Cluster, Rubric
 from rubricstream.runtime.service import Clock, Effects, Origin, Service, together
@@ -20,8 +19,6 @@ from rubricstream.sessions import Session
 from rubricstream.store import Store, judgings, sessions, versions
 from rubricstream.verdicts import Verdict
 from rubricstream_grader.judging import judge_row
-
-log = logging.getLogger(__name__)
 
 _WAIT_FOR_ROWS = 600
 """Seconds after which rows that the clusterer has not stored count as gone."""
@@ -65,9 +62,4 @@ async def judged(
     gateway: Gateway, verdict: Verdict, rubric: Rubric, session: Session, why: Literal["random", "doubt"]
 ) -> Verdict:
     """The verdict with the model's decisions. What the model fails to decide stays unmeasured."""
-    try:
-        decided = await judge_row(gateway, rubric, session, verdict.id or "")
-    except BadReply as error:
-        log.warning("A row of %s was not judged: %s", rubric.name, error)
-        decided = {}
-    return revise(verdict, rubric, decided, why)
+    return revise(verdict, rubric, await judge_row(gateway, rubric, session, verdict.id), why)

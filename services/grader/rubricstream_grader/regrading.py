@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from rubricstream.grading import RubricSet, grade_session
 from rubricstream.store import Store, graded, sessions, tallies
-from rubricstream.store.graded import Progress, Timed
+from rubricstream.store.graded import Part, Progress, Timed
 from rubricstream.store.sql import in_groups
 from rubricstream.verdicts import Verdict
 from rubricstream_grader.counting import tally
@@ -18,7 +18,7 @@ def regrade(store: Store, keys: Iterable[int], rubrics: RubricSet, now: float) -
     """Yield each session's row verdicts and then its own. Only sessions whose verdicts change are written."""
     for group in in_groups(keys, _SESSIONS_PER_COMMIT):
         changed: list[Progress] = []
-        fresh: dict[tuple[int, int], list[Timed]] = {}
+        fresh: list[Part] = []
         withdrawn: list[Timed] = []
         with store.read() as db:
             known = {progress.key: progress for progress in graded.progress(db, group)}
@@ -36,10 +36,10 @@ def regrade(store: Store, keys: Iterable[int], rubrics: RubricSet, now: float) -
                     withdrawn.append((before.time, before.verdict))
                     whole = replace(whole, revision=before.verdict.revision + 1)
                 withdrawn += earlier.get(key, [])
-                fresh[key, 0] = timed
+                fresh.append(Part(key, 0, list(times), timed))
                 rows, began = outlines[key].rows, min(times.values())
                 changed.append(Progress(key, session.agent, session.id, 0, rows, began, now, open=False, verdict=whole))
-        counts = tally([timed for part in fresh.values() for timed in part])
+        counts = tally([timed for part in fresh for timed in part.verdicts])
         counts.update(tally((progress.time, progress.verdict) for progress in changed if progress.verdict))
         counts.subtract(tally(withdrawn))
         with store.write() as db:

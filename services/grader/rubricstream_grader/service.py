@@ -19,7 +19,7 @@ from rubricstream.sessions import Session
 from rubricstream.settings import Settings
 from rubricstream.settings.models import Role
 from rubricstream.store import Store, graded, judgings, tallies, versions
-from rubricstream.store.graded import Progress, Timed
+from rubricstream.store.graded import Part, Progress, Timed
 from rubricstream.store.tallies import TallyKey
 from rubricstream_grader.counting import tally
 from rubricstream_grader.histories import Histories, OpenSession
@@ -47,7 +47,7 @@ class Grader(Service):
                 by_session[chunk.key].append(chunk)
         rubrics, now = self._current_rubrics(), self._clock()
         known = self._histories.take(by_session, rubrics)
-        verdicts: dict[tuple[int, int], list[Timed]] = {}
+        parts: list[Part] = []
         touched, ending = [], []
         for key, chunks in by_session.items():
             first = chunks[0]
@@ -60,12 +60,12 @@ class Grader(Service):
                 continue
             start = session.progress.rows
             results = ((times[row.id], session.grader.add(row, rubrics)) for row in Session.of(rows).rows)
-            verdicts[key, start] = [(at, verdict) for at, verdict in results if verdict]
+            parts.append(Part(key, start, list(times), [(at, verdict) for at, verdict in results if verdict]))
             session.progress = session.progress._replace(rows=start + len(rows), touched_at=now, open=True)
             touched.append(session)
             if ends:
                 ending.append(session)
-        effects = self._conclude(touched, ending, verdicts, origin.partition)
+        effects = self._conclude(touched, ending, parts, origin.partition)
         self._histories.put(known.values())
         effects.after += [partial(self._observe_delay, batch.received_at) for batch in batches]
         return effects
@@ -76,7 +76,7 @@ class Grader(Service):
             keys = [*graded.idle(db, partitions, now - self._settings.session_idle_minutes * 60, _ENDINGS_PER_TICK)]
             keys += judgings.overruled(db, partitions, now - _JUDGED_WITHIN)
         ending = list(self._histories.take(keys, self._current_rubrics()).values())
-        effects = self._conclude(ending, ending, {}, min(partitions)) if ending else Effects()
+        effects = self._conclude(ending, ending, [], min(partitions)) if ending else Effects()
         if 0 in partitions and self._pruning.is_due(now):
             before = self._settings.retained_since(now)
             effects.writes += [partial(table.prune, before=before) for table in (graded, tallies, judgings)]
@@ -95,10 +95,10 @@ class Grader(Service):
         self,
         touched: Sequence[OpenSession],
         ending: Sequence[OpenSession],
-        verdicts: dict[tuple[int, int], list[Timed]],
+        parts: Sequence[Part],
         partition: int,
     ) -> Effects:
-        of_rows = [timed for part in verdicts.values() for timed in part]
+        of_rows = [timed for part in parts for timed in part.verdicts]
         withdrawn = [(s.progress.time, s.progress.verdict) for s in ending if s.progress.verdict]
         fresh = of_rows + self._end(ending)
         counts = tally(fresh)
@@ -106,7 +106,7 @@ class Grader(Service):
         counts.subtract(tally(withdrawn))
         effects.events += [verdict for _, verdict in fresh]
         effects.events += self._referrals(of_rows)
-        effects.writes.append(partial(graded.save, sessions=[s.progress for s in touched], verdicts=verdicts))
+        effects.writes.append(partial(graded.save, sessions=[s.progress for s in touched], parts=parts))
         effects.writes.append(partial(tallies.add, partition=partition, counts=counts, now=self._clock()))
         return effects
 

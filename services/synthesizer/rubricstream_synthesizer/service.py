@@ -79,7 +79,9 @@ class Synthesizer(Service):
                 facts = {"model": written.model, "cost": written.cost}
             except (ModelUnavailable, BadReply) as error:
                 log.warning("The model wrote nothing for %s: %s", rubric.name, error)
-                facts |= {"pending": f"no items from the model: {error}", "cost": getattr(error, "cost", 0.0)}
+                # A bad reply is final: asking again at every run would pay for it again.
+                pending = f"no items from the model: {error}" if isinstance(error, ModelUnavailable) else None
+                facts |= {"pending": pending, "cost": error.cost}
         return draft.model_copy(update={"rubric": rubric.including(items).with_provenance(**facts)})
 
     async def _repaired(self, draft: Draft) -> Draft:

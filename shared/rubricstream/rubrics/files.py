@@ -44,7 +44,9 @@ def parse_rubric(text: str | bytes, place: str) -> Rubric:
     except ValidationError as error:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"]))
-        raise InputError(f"{place} is no valid rubric: {field}{': ' if field else ''}{first['msg']}") from None
+        raise InputError(
+            f"{place} is no valid rubric: {field}{': ' if field else ''}{first['msg'].removeprefix('Value error, ')}"
+        ) from None
 
 
 def rubric_paths(folder: Path) -> list[Path]:

@@ -136,6 +136,8 @@ class Rubric(BaseModel, frozen=True, extra="forbid", use_attribute_docstrings=Tr
             raise ValueError(
                 f"format {found} is newer than this program knows ({SCHEMA_VERSION}); upgrade rubricstream"
             )
+        if isinstance(items := data.get("items"), list) and len(items) > MAX_ITEMS:
+            raise ValueError(f"it has {len(items)} items, and {MAX_ITEMS} is the most. Remove those that say least")
         return {name: value for name, value in data.items() if name != "criteria"}
 
     @model_validator(mode="after")

@@ -1,7 +1,7 @@
 """Stored verdicts, of rows and of sessions. The grader writes them."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from sqlalchemy import (
@@ -28,6 +28,7 @@ row_verdicts = Table(
     Column("key", BigInteger, primary_key=True),
     # How many rows of the session were graded before these.
     Column("start", Integer, primary_key=True),
+    Column("ids", LargeBinary, nullable=False),
     Column("verdicts", LargeBinary, nullable=False),
 )
 
@@ -48,11 +49,23 @@ session_verdicts = Table(
     Index("session_verdicts_by_age", "open", "touched_at"),
 )
 
+T = TypeVar("T")
 Timed = tuple[float, Verdict]
 
 _encode = msgspec.msgpack.Encoder().encode
 _verdict = msgspec.msgpack.Decoder(Verdict).decode
+_ids = msgspec.msgpack.Decoder(list[str]).decode
 _timed = msgspec.msgpack.Decoder(list[Timed]).decode
+
+
+class Part(NamedTuple):
+    """Some rows of a session, graded together."""
+
+    key: int
+    start: int
+    ids: list[str]
+    """Also of the context rows, which have no verdict."""
+    verdicts: list[Timed]
 
 
 class Progress(NamedTuple):
@@ -73,15 +86,14 @@ class Progress(NamedTuple):
     """From when it last ended."""
 
 
-def save(db: Connection, sessions: Iterable[Progress], verdicts: Mapping[tuple[int, int], list[Timed]]) -> None:
-    """`verdicts` are by (session key, start)."""
+def save(db: Connection, sessions: Iterable[Progress], parts: Iterable[Part]) -> None:
     records = [
         s._asdict() | {"outcome": s.verdict and s.verdict.verdict, "verdict": s.verdict and _encode(s.verdict)}
         for s in sessions
     ]
     upsert(db, session_verdicts, records)
-    parts = [{"key": key, "start": start, "verdicts": _encode(part)} for (key, start), part in verdicts.items() if part]
-    upsert(db, row_verdicts, parts)
+    packed = [{"key": p.key, "start": p.start, "ids": _encode(p.ids), "verdicts": _encode(p.verdicts)} for p in parts]
+    upsert(db, row_verdicts, packed)
 
 
 def progress(db: Connection, keys: Iterable[int]) -> Iterator[Progress]:
@@ -92,11 +104,21 @@ def progress(db: Connection, keys: Iterable[int]) -> Iterator[Progress]:
 
 
 def of_rows(db: Connection, keys: Iterable[int]) -> dict[int, list[Timed]]:
-    found: dict[int, list[Timed]] = {}
-    query = select(row_verdicts.c.key, row_verdicts.c.verdicts).order_by(row_verdicts.c.key, row_verdicts.c.start)
+    return _gather(db, keys, row_verdicts.c.verdicts, _timed)
+
+
+def graded_ids(db: Connection, keys: Iterable[int]) -> dict[int, list[str]]:
+    return _gather(db, keys, row_verdicts.c.ids, _ids)
+
+
+def _gather(
+    db: Connection, keys: Iterable[int], column: Column[bytes], decode: Callable[[bytes], list[T]]
+) -> dict[int, list[T]]:
+    found: dict[int, list[T]] = {}
+    query = select(row_verdicts.c.key, column).order_by(row_verdicts.c.key, row_verdicts.c.start)
     for group in in_groups(keys):
-        for key, verdicts in db.execute(query.where(row_verdicts.c.key.in_(group))):
-            found.setdefault(key, []).extend(_timed(verdicts))
+        for key, packed in db.execute(query.where(row_verdicts.c.key.in_(group))):
+            found.setdefault(key, []).extend(decode(packed))
     return found
 
 
