@@ -7,8 +7,8 @@ from rubricstream.rows import Row
 
 _OPENING = re.compile(
     r"""[\s\[<(*⚠❌️]{0,8}(?:
-        (?:error|exception|fatal|failed|failure|erreur|fehler|erro|errore|ошибка|err)\s?(?:[:：\]>!(]|-\s|\d{3}\b|$)
-      | 错误[:：] | エラー[:：] | 오류[:：]
+        (?:error|exception|fatal|failed|failure|erreur|fehler|erro|errore|ошибка|err)\s?(?:[:\uff1a\]>!(]|-\s|\d{3}\b|$)
+      | 错误[:\uff1a] | エラー[:\uff1a] | 오류[:\uff1a]
       | (?-i:[\w.]{1,60}(?:Error|Exception))(?:[:(]|$) | tool_use_error | traceback\ \(most
       | error\ (?:while|when|in|executing|calling|running|fetching|processing|code|occurred)\b
       | (?:http\ ?(?:error\ )?)[45]\d\d\b

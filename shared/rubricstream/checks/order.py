@@ -47,7 +47,7 @@ class After(Kind, frozen=True):
         return test
 
     def implies(self, other: Self) -> bool:
-        return set(self.actions) <= set(other.actions) and self.same == other.same
+        return set(self.actions) <= set(other.actions) and other.same in (None, self.same)
 
     @classmethod
     def wording(cls, checks: Sequence[Self]) -> Wording:

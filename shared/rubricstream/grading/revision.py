@@ -24,9 +24,11 @@ def revise(
         *(breach for breach in (*verdict.failed, *verdict.context) if breach.item in items),
         *(Failure(item_id, reason) for item_id, reason in settled.items() if reason is not None),
     ]
-    # A pass that rests on the few items which a failing judge did answer would raise the pass rate.
-    measured = verdict.verdict != "unmeasured" or (bool(settled) and not waiting)
+    measured = verdict.verdict != "unmeasured" or bool(settled)
     outcome, risk = decide(rubric, [items[breach.item] for breach in breaches], measured=measured)
+    # A judge that errs on the bad rows must lower coverage, not raise the pass rate.
+    if outcome == "pass" and any(item.check is None and item.id in waiting for item in items.values()):
+        outcome, risk = "unmeasured", None
     return replace(
         verdict,
         verdict=outcome,
@@ -34,6 +36,6 @@ def revise(
         failed=tuple(breach for breach in breaches if items[breach.item].kind == "fault"),
         context=tuple(breach for breach in breaches if items[breach.item].kind == "context"),
         unmeasured=waiting,
-        judged=why if settled else verdict.judged,
+        judged=why,
         revision=verdict.revision + 1,
     )

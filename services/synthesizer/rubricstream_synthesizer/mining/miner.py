@@ -21,6 +21,8 @@ from rubricstream_synthesizer.mining.sample import Sample
 _SAMPLE_ROWS = 2000
 _ROWS_PER_SESSION = 100
 _PROPOSAL_SUPPORT = 3
+# Leaves room for items that a model or a person writes.
+_MINED_ITEMS = MAX_ITEMS - 2
 
 
 class Miner:
@@ -43,7 +45,7 @@ class Miner:
         kept = [
             tightened(item, mined.pop(item.id, None)) for item in keep if item.id not in tried or tried[item.id].holds
         ]
-        return [*kept, *mined.values()][:MAX_ITEMS]
+        return [*kept, *mined.values()][: max(len(kept), _MINED_ITEMS)]
 
     def admit(self, action: str | None, proposed: Sequence[Item]) -> list[Item]:
         """The proposed checks that the rows support, with their evidence."""
