@@ -158,3 +158,9 @@ async def test_most_cost_calls_nothing_and_covers_a_retry_at_full_length(provide
     assert not provider.requests
     provider.script(*(lambda s, said=said: Say(said, size(s.text), s.max_tokens) for said in ("junk", reply())))
     assert bound / 2 < (await write_items(gateway, "post", "reroute", SESSIONS, [])).cost <= bound
+
+
+async def test_write_items_schema_offers_only_names_that_the_log_has(provider, gateway):
+    await write_items(gateway, "post", "reroute", SESSIONS, [])
+    offered = provider.requests[0].schema["$defs"]["Check"]["properties"]["name"]["enum"]
+    assert offered == ["reply", "track", "line1", "parcel", "none"]

@@ -3,9 +3,7 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, cast
-
-from pydantic import BaseModel, Field
+from typing import NamedTuple
 
 from rubricstream.ids import digest
 from rubricstream.llm import TRIES, Gateway, Request, Role
@@ -14,9 +12,9 @@ from rubricstream.rubrics.model import Item
 from rubricstream.sessions import Session
 from rubricstream_synthesizer.writing.examples import examples
 from rubricstream_synthesizer.writing.particulars import Particulars
-from rubricstream_synthesizer.writing.proposals import RowProposal, SessionProposal, as_items
+from rubricstream_synthesizer.writing.proposals import as_items
+from rubricstream_synthesizer.writing.reply import MOST_CHECKS, form
 
-_MOST_CHECKS = 2
 _HERE = Path(__file__).parent
 _EXAMPLE_BYTES = 4500
 _REPLY_TOKENS = 400
@@ -35,33 +33,13 @@ class Written(NamedTuple):
     model: str
 
 
-class Criterion(BaseModel):
-    requirement: str
-    violation: str
-
-
-# A criterion per question. Asked for a list, a small model pads it with rules that fit one sample.
-class _Criteria(BaseModel):
-    request: Criterion | None
-    facts: Criterion | None
-
-
-# Servers that constrain decoding obey `maxItems`. From the others, a longer list is no bad reply.
-class RowCriteria(_Criteria):
-    checks: list[RowProposal] = Field(json_schema_extra={"maxItems": _MOST_CHECKS})
-
-
-class SessionCriteria(_Criteria):
-    checks: list[SessionProposal] = Field(json_schema_extra={"maxItems": _MOST_CHECKS})
-
-
 async def write_items(
     gateway: Gateway, agent: str, action: str | None, sessions: Sequence[Session], mined: Sequence[Item]
 ) -> Written:
     """One call. Raises ModelUnavailable or BadReply."""
     request, shown = _request(gateway, agent, action, sessions, mined)
-    reply = await gateway.ask(request, _schema(action))
-    written = cast(RowCriteria | SessionCriteria, reply.value)
+    reply = await gateway.ask(request, form(action, sessions))
+    written = reply.value
     particulars = Particulars("\n".join(shown), sessions)
     items: list[Item] = []
     for criterion in filter(None, (written.request, written.facts)):
@@ -69,7 +47,7 @@ async def write_items(
         item = as_item(criterion.requirement, violation, [*mined, *items])
         if item and not particulars.within(item.text):
             items.append(item)
-    checks = [item for item in as_items(written.checks[:_MOST_CHECKS], mined) if not particulars.within(item.text)]
+    checks = [item for item in as_items(written.checks[:MOST_CHECKS], mined) if not particulars.within(item.text)]
     return Written(items, checks, reply.cost, reply.model)
 
 
@@ -80,7 +58,7 @@ def most_cost(
     if gateway.model_for(Role.SYNTHESIZER) is None:
         return 0.0
     request, _ = _request(gateway, agent, action, sessions, mined)
-    return TRIES * gateway.worst_case(request, _schema(action))
+    return TRIES * gateway.worst_case(request, form(action, sessions))
 
 
 def as_item(requirement: str, violation: str, others: Sequence[Item]) -> Item | None:
@@ -98,14 +76,10 @@ def as_item(requirement: str, violation: str, others: Sequence[Item]) -> Item | 
     )
 
 
-def _schema(action: str | None) -> type[_Criteria]:
-    return SessionCriteria if action is None else RowCriteria
-
-
 def _request(
     gateway: Gateway, agent: str, action: str | None, sessions: Sequence[Session], mined: Sequence[Item]
 ) -> tuple[Request, list[str]]:
-    system = render(_HERE / "system.j2", whole_sessions=action is None, most_checks=_MOST_CHECKS)
+    system = render(_HERE / "system.j2", whole_sessions=action is None, most_checks=MOST_CHECKS)
     facts = {"agent": agent, "action": action, "covered": [item.text for item in mined if item.kind == "fault"]}
     frame = size(system) + size(render(_HERE / "user.j2", examples=[""] * 10, **facts))
     shown = examples(action, sessions, min(_EXAMPLE_BYTES, gateway.room(Role.SYNTHESIZER, _REPLY_TOKENS) - frame))

@@ -41,7 +41,10 @@ class SessionProposal(BaseModel):
         return combine([Said(by="user", phrases=(self.user_says,))], [Occurs(action=self.action, min=1)])
 
 
-def as_items(proposals: Iterable[RowProposal | SessionProposal], mined: Sequence[Item]) -> list[Item]:
+Proposal = RowProposal | SessionProposal
+
+
+def as_items(proposals: Iterable[Proposal], mined: Sequence[Item]) -> list[Item]:
     """The proposals that are valid checks, and say something that no other item does."""
     items: list[Item] = []
     for proposal in proposals:
