@@ -17,6 +17,7 @@ COMMANDS = {
     "convert": "Print rows as ingest passes them on.",
     "iro": "Run the inverse rubric optimization testbed.",
     "refresh": "Draft every cluster now.",
+    "serve": "Run everything live in one process, with the API and the console.",
     "worker": "Run one service on Kafka.",
     "publish": "Send audit logs to Kafka.",
     "example": "Make a log of a synthetic support agent.",

@@ -30,3 +30,9 @@ def build_service(name: str, settings: Settings, store: Store, gateway: Gateway,
         "judge": lambda: Judge(store, gateway, clock),
     }
     return builders[name]()
+
+
+def live_services(settings: Settings) -> list[str]:
+    """The services that have work to do with these settings."""
+    needs = {"judge": Role.JUDGE}
+    return [name for name in SERVICES if name not in needs or settings.model_for(needs[name])]

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from rubricstream.events import Cause, ClusterReady, Command, Job
 from rubricstream.ids import digest
-from rubricstream.metrics.pipeline import CLUSTERS_READY, DRIFT
+from rubricstream.metrics.pipeline import CLUSTERS_READY, DRIFT, MOST_CLUSTERS
 from rubricstream.rubrics.model import Cluster, Rubric
 from rubricstream.runtime.service import Effects
 from rubricstream.settings import Settings
@@ -41,6 +41,8 @@ def review(db: Connection, settings: Settings, now: float, *, asked: bool = Fals
     entries, marks = schedule.load(db), labels.marks(db)
 
     effects = Effects(events=list(_stale_marks(rubrics.values(), touched, settings, now)))
+    drifting: dict[Cluster, bool] = {}
+    effects.after.append(partial(_report_drift, drifting))
     for agent, clusters in _by_agent(selection.chosen).items():
         drifted = drifts(db, agent, hours[agent], [rubrics[cluster] for cluster in clusters if cluster in rubrics])
         causes: dict[Cluster, Cause] = {}
@@ -54,7 +56,7 @@ def review(db: Connection, settings: Settings, now: float, *, asked: bool = Fals
             if entry:
                 after[cluster] = entry._replace(drift=drift)
             if rubric:
-                effects.after.append(partial(DRIFT.labels(agent, cluster.action or "").set, drift is not None))
+                drifting[cluster] = drift is not None
         whole = Cluster(agent, None)
         to_learn = whole in rubrics and whole in after and _labels_changed(after[whole], marks.get(agent), now)
         if causes or to_learn:
@@ -67,6 +69,12 @@ def review(db: Connection, settings: Settings, now: float, *, asked: bool = Fals
         if changed := {cluster: entry for cluster, entry in after.items() if entry != entries.get(cluster)}:
             effects.writes.append(partial(schedule.save, entries=changed))
     return effects
+
+
+def _report_drift(drifting: Mapping[Cluster, bool]) -> None:
+    DRIFT.clear()
+    for cluster in sorted(drifting, key=lambda cluster: not drifting[cluster])[:MOST_CLUSTERS]:
+        DRIFT.labels(cluster.agent, cluster.action or "").set(drifting[cluster])
 
 
 def learning_job(rubric: Rubric, snapshot: str, inputs: object) -> Job:

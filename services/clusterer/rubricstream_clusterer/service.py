@@ -4,13 +4,14 @@ import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import get_args
 
 from cachetools import LRUCache
 from sqlalchemy import Connection
 
 from rubricstream.chunks import Chunk
 from rubricstream.events import Event, Labelling, Refresh, RowBatch, Topic
-from rubricstream.metrics.pipeline import DRIFT, ROWS_REPEATED, ROWS_STORED, ROWS_UNCLUSTERED
+from rubricstream.metrics.pipeline import DRIFT, LABELS, ROWS_REPEATED, ROWS_STORED, ROWS_UNCLUSTERED
 from rubricstream.runtime.service import Clock, Effects, Every, Origin, Service, Write
 from rubricstream.settings import Settings
 from rubricstream.store import Store, labels, sessions, slices
@@ -74,6 +75,7 @@ class Clusterer(Service):
     async def tick(self, partitions: Collection[int]) -> Effects:
         if 0 not in partitions:  # One replica looks after all clusters.
             DRIFT.clear()
+            LABELS.clear()
             return Effects()
         now = self._clock()
         with self._store.read() as db:
@@ -105,6 +107,11 @@ class Clusterer(Service):
 
     def _match_waiting(self, db: Connection, now: float) -> Effects:
         """For labels that came before their rows."""
+        states = labels.states(db)
+        for state in get_args(labels.State):
+            LABELS.labels(state).set(states[state])
+        if not states["waiting"]:
+            return Effects()
         agents = {agent for agent, _ in slices.counts(db)}
         matches = match(db, labels.waiting(db), agents, self._matched_at - _CLOCK_LEEWAY)
         self._matched_at = now

@@ -9,10 +9,11 @@ from rubricstream.events import Command, Draft, Event, Topic
 from rubricstream.llm import Gateway
 from rubricstream.metrics.pipeline import DECISIONS
 from rubricstream.rubrics.model import Cluster, Rubric
-from rubricstream.runtime.service import Clock, Effects, Every, Origin, Service, together
+from rubricstream.runtime.service import Clock, Effects, Origin, Service, together
 from rubricstream.settings import Settings
 from rubricstream.store import Store, versions
 from rubricstream.store.versions import Decision, Head
+from rubricstream_diagnoser import gauges
 from rubricstream_diagnoser.export import export
 from rubricstream_diagnoser.gate import Gate
 from rubricstream_diagnoser.lifecycle import Step, obey
@@ -25,7 +26,7 @@ class Diagnoser(Service):
     def __init__(self, settings: Settings, store: Store, gateway: Gateway, clock: Clock = time.time) -> None:
         self._settings, self._store, self._clock = settings, store, clock
         self._gate = Gate(settings, store, gateway, clock)
-        self._exporting = Every(300)
+        self._decided = -1
 
     async def handle(self, events: Sequence[Event], origin: Origin) -> Effects:
         by_agent: dict[str, dict[Cluster, dict[str, Draft | Command]]] = defaultdict(lambda: defaultdict(dict))
@@ -43,11 +44,15 @@ class Diagnoser(Service):
         return effects
 
     async def tick(self, partitions: Collection[int]) -> Effects:
-        """Writes the files that a crash left out."""
-        if not self._exporting.is_due(self._clock()):
-            return Effects()
+        """Reports where the rubrics stand, and writes the files that a crash or another replica left out."""
         with self._store.read() as db:
-            return Effects(after=[partial(export, self._store, versions.current(db), self._settings.out)])
+            if (decided := versions.decisions_made(db)) == self._decided:
+                return Effects()
+            heads = versions.all_heads(db)
+        gauges.report(heads)
+        export(self._store, [head.current for head in heads.values() if head.current], self._settings.out)
+        self._decided = decided
+        return Effects()
 
     async def _decide(self, cluster: Cluster, events: Sequence[Draft | Command]) -> Effects:
         with self._store.read() as db:

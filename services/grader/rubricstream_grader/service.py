@@ -4,6 +4,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from functools import partial
+from typing import get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -12,7 +13,8 @@ from rubricstream.chunks import Chunk, unpack
 from rubricstream.events import Event, Judging, RowBatch, Topic
 from rubricstream.grading import RubricSet
 from rubricstream.ids import digest
-from rubricstream.metrics.pipeline import VERDICT_DELAY, VERDICTS
+from rubricstream.metrics.bounds import OTHER, Bounded
+from rubricstream.metrics.pipeline import ITEM_FAILURES, MOST_CLUSTERS, MOST_ITEMS, VERDICT_DELAY, VERDICTS
 from rubricstream.rows import Row
 from rubricstream.runtime.service import Clock, Effects, Every, Origin, Service
 from rubricstream.sessions import Session
@@ -21,12 +23,14 @@ from rubricstream.settings.models import Role
 from rubricstream.store import Store, graded, judgings, tallies, versions
 from rubricstream.store.graded import Part, Progress, Timed
 from rubricstream.store.tallies import TallyKey
+from rubricstream.verdicts import Outcome
 from rubricstream_grader.counting import tally
 from rubricstream_grader.histories import Histories, OpenSession
 from rubricstream_grader.referral import overruled, why_judge
 
 _ENDINGS_PER_TICK = 5000
 _JUDGED_WITHIN = 86400
+_clusters, _items = Bounded(MOST_CLUSTERS), Bounded(MOST_ITEMS)
 
 
 class Grader(Service):
@@ -160,5 +164,10 @@ def _fresh_rows(session: OpenSession, chunks: Iterable[Chunk]) -> tuple[list[Row
 
 def _count(counts: Counter[TallyKey]) -> None:
     for key, count in counts.items():
-        if not key.item:
-            VERDICTS.labels("row" if key.action else "session", key.verdict).inc(count)
+        if key.item:
+            ITEM_FAILURES.labels(*_items(key.agent, key.action, key.item)).inc(count)
+        else:
+            # Names without a rubric may be endless, and must not use up the series.
+            names = _clusters(key.agent, key.action) if key.version else (OTHER, key.action and OTHER)
+            for outcome in get_args(Outcome):
+                VERDICTS.labels(*names, outcome).inc(count if outcome == key.verdict else 0)

@@ -2,6 +2,10 @@
 
 from prometheus_client import Counter, Gauge, Histogram
 
+MOST_CLUSTERS = 500
+"""Per process, in series that name an agent and action."""
+MOST_ITEMS = 2000
+
 ROWS_STORED = Counter("rubricstream_rows_stored", "Rows that the clusterer stored.")
 ROWS_REPEATED = Counter("rubricstream_rows_repeated", "Rows dropped because their session already had them.")
 ROWS_UNCLUSTERED = Counter("rubricstream_rows_unclustered", "Rows of clusters beyond the cluster limit.")
@@ -10,7 +14,20 @@ DRIFT = Gauge("rubricstream_drift", "1 while a cluster differs from its rubric's
 DRAFTS = Counter("rubricstream_drafts", "Drafts written, by author.", ["author"])
 DECISIONS = Counter("rubricstream_gate_decisions", "Decisions of the gate, by outcome.", ["outcome"])
 JOBS = Counter("rubricstream_jobs", "Finished jobs, by kind and outcome.", ["kind", "outcome"])
-VERDICTS = Counter("rubricstream_verdicts", "Verdicts of checks, for rows and for sessions.", ["of", "verdict"])
+VERDICTS = Counter(
+    "rubricstream_verdicts", "Verdicts of checks. Those of sessions have no action.", ["agent", "action", "verdict"]
+)
+ITEM_FAILURES = Counter("rubricstream_item_failures", "Verdicts in which an item failed.", ["agent", "action", "item"])
+LABELS = Gauge("rubricstream_labels", "Stored labels: matched, waiting for their rows, or ambiguous.", ["state"])
+RUBRIC_VERSION = Gauge("rubricstream_rubric_version", "The current version.", ["agent", "action"])
+RUBRIC_PUBLISHED = Gauge(
+    "rubricstream_rubric_published_timestamp_seconds", "When it was published.", ["agent", "action"]
+)
+RUBRICS = Gauge(
+    "rubricstream_rubrics",
+    "Rubrics that are current, provisional, stale, pinned, pending or have a draft waiting.",
+    ["state"],
+)
 JUDGINGS = Counter("rubricstream_judgings", "Rows that a model judged, by why they were picked.", ["why", "verdict"])
 HISTORIES_CUT = Counter("rubricstream_histories_cut", "Sessions that were graded without all of their earlier rows.")
 VERDICT_DELAY = Histogram(

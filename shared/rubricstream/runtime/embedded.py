@@ -1,23 +1,28 @@
 """The embedded runtime: services in one process, with the store's outbox as their topics."""
 
 from collections.abc import Iterable
+from contextlib import closing
 
 from rubricstream.events import Topic
 from rubricstream.runtime.commit import Driver
+from rubricstream.runtime.kafka import poison
+from rubricstream.runtime.kafka.cluster import Partition
 from rubricstream.runtime.service import Service
 from rubricstream.store import Store, outbox
 
 PARTITION = 0
 _UNREAD = (Topic.RUBRICS, Topic.VERDICTS, Topic.REJECTED)
 """Users read these on Kafka. Here they find the same in the store, the rubric folder and reports."""
-_BUNDLES_AT_ONCE = 32
+_BUNDLE = 2**20
+"""A bundle's messages get offsets from its id times this. Its last one gets the last, which leads on to the next."""
+_BYTES_AT_ONCE = 2**20
+_MESSAGES_AT_ONCE = 256
 
 
 class Embedded:
     def __init__(self, store: Store, services: Iterable[Service], *, live: bool = True) -> None:
-        """A command that runs only some services is not `live`, and leaves waiting rows to a process that runs all."""
-        self._store = store
-        self._skipped = () if live else (Topic.ROWS,)
+        """A live process gets past a message that a service fails on. A command stops, and leaves waiting rows alone."""
+        self._store, self._live = store, live
         self.drivers = {service.name: Driver(service, store, _UNREAD) for service in services}
 
     async def drain(self) -> None:
@@ -33,19 +38,38 @@ class Embedded:
         """Feed one service a batch of each of its topics, and say whether there was any."""
         fed = False
         for topic in driver.service.topics:
-            if topic in self._skipped:
-                continue
-            start = driver.position(topic, PARTITION).offset
-            with self._store.read() as db:
-                bundles = outbox.of_topic(db, topic, start, _BUNDLES_AT_ONCE)
-            if bundles:
-                await driver.feed(topic, PARTITION, [(b.id, message.value) for b in bundles for message in b.messages])
+            if (self._live or topic is not Topic.ROWS) and (messages := self._next(driver, topic)):
+                if self._live:
+                    await poison.feed(driver, Partition(topic, PARTITION), messages, "")
+                else:
+                    await driver.feed(topic, PARTITION, messages)
                 self._discard_read(topic)
                 fed = True
         return fed
+
+    def lag(self, driver: Driver, topic: Topic) -> int:
+        """Bundles that the service has yet to read."""
+        start = driver.position(topic, PARTITION).offset
+        with self._store.read() as db:
+            return outbox.count_from(db, topic, start // _BUNDLE)
+
+    def _next(self, driver: Driver, topic: Topic) -> list[tuple[int, bytes]]:
+        start = driver.position(topic, PARTITION).offset
+        messages: list[tuple[int, bytes]] = []
+        room = _BYTES_AT_ONCE
+        with self._store.read() as db, closing(outbox.of_topic(db, topic, start // _BUNDLE)) as bundles:
+            for bundle in bundles:
+                places = [*range(len(bundle.messages) - 1), _BUNDLE - 1]
+                for place, message in zip(places, bundle.messages, strict=True):
+                    if (offset := bundle.id * _BUNDLE + place) >= start:
+                        messages.append((offset, message.value))
+                        room -= len(message.value)
+                        if room <= 0 or len(messages) == _MESSAGES_AT_ONCE:
+                            return messages
+        return messages
 
     def _discard_read(self, topic: Topic) -> None:
         readers = [driver for driver in self.drivers.values() if topic in driver.service.topics]
         slowest = min(driver.position(topic, PARTITION).offset for driver in readers)
         with self._store.write() as db:
-            outbox.remove_before(db, topic, slowest)
+            outbox.remove_before(db, topic, slowest // _BUNDLE)

@@ -100,6 +100,10 @@ class Intake(Protocol):
 
     def __call__(self, arrivals: Sequence[Arrival], partitions: int) -> list[RowBatch | Rejected]: ...
 
+    def traces(self, request: Arrival, partitions: int, *, gzipped: bool = False) -> list[RowBatch | Rejected]:
+        """Raises InputError if the request is no OTLP."""
+        ...
+
     def labels(self, arrivals: Sequence[Arrival], by: str) -> list[Labelling | Rejected]:
         """Each message is a label or an array of labels. A `Labelling` holds at most 200, to fit a Kafka message."""
         ...

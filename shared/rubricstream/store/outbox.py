@@ -1,6 +1,6 @@
 """Messages that are committed and not yet delivered. In the embedded runtime, this table is the topics."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ outbox = Table(
 COMMAND_LANE = "commands/0"
 """The lane of messages that no service sent."""
 
+_ENDS = select(*(select(func.max(outbox.c.id)).where(outbox.c.topic == topic).scalar_subquery() for topic in Topic))
 _decode = msgspec.msgpack.Decoder(list[Message]).decode
 
 
@@ -49,9 +50,11 @@ def send(db: Connection, events: Iterable[Event]) -> None:
     append(db, COMMAND_LANE, [encode(event) for event in events])
 
 
-def of_topic(db: Connection, topic: Topic, start: int, limit: int) -> list[Bundle]:
+def of_topic(db: Connection, topic: Topic, start: int) -> Generator[Bundle, None, None]:
     query = select(outbox.c.id, outbox.c.messages).where(outbox.c.topic == topic, outbox.c.id >= start)
-    return [Bundle(number, _decode(data)) for number, data in db.execute(query.order_by(outbox.c.id).limit(limit))]
+    with db.execute(query.order_by(outbox.c.id)) as found:
+        for number, data in found:
+            yield Bundle(number, _decode(data))
 
 
 def of_lane(db: Connection, lane: str, limit: int) -> list[Bundle]:
@@ -61,6 +64,15 @@ def of_lane(db: Connection, lane: str, limit: int) -> list[Bundle]:
 
 def lanes(db: Connection) -> list[str]:
     return list(db.scalars(select(outbox.c.lane).distinct()))
+
+
+def ends(db: Connection) -> dict[Topic, int]:
+    """The id of each topic's last bundle, or 0."""
+    return {topic: end or 0 for topic, end in zip(Topic, db.execute(_ENDS).one(), strict=True)}
+
+
+def count_from(db: Connection, topic: Topic, start: int) -> int:
+    return db.execute(select(func.count()).where(outbox.c.topic == topic, outbox.c.id >= start)).scalar_one()
 
 
 def backlog(db: Connection, topic: Topic) -> int:

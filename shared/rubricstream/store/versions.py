@@ -56,7 +56,12 @@ class Head(NamedTuple):
     """A draft that needs a person's approval."""
 
     @property
-    def version(self) -> int:
+    def decisions_made(db: Connection) -> int:
+    """Rises whenever any head changes."""
+    return db.execute(select(func.count()).select_from(decisions)).scalar_one()
+
+
+def version(self) -> int:
         return self.current.version if self.current else 0
 
 

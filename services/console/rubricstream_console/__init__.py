@@ -1,0 +1,1 @@
+"""The HTTP API and the pages: see, label, approve, roll back."""

@@ -1,0 +1,107 @@
+"""Decides who may ask the console anything."""
+
+import hmac
+from hashlib import sha256
+
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from rubricstream.runtime.kafka.endpoint import _host_name as host_name
+from rubricstream.runtime.kafka.endpoint import _is_loopback as is_loopback
+from rubricstream.settings import Settings
+
+COOKIE = "rubricstream"
+_OPEN = ("/healthz", "/readyz", "/login")
+_POLICY = "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; form-action 'self'; base-uri 'none'"
+# The OpenAPI page starts itself from an inline script. It shows no user's text.
+_DOCS_POLICY = f"{_POLICY}; script-src 'self' 'unsafe-inline'; style-src 'self' 'unsafe-inline'"
+
+
+def is_secret(given: str, secret: str) -> bool:
+    return hmac.compare_digest(given.encode(), secret.encode())
+
+
+def pass_for(name: str, token: str) -> str:
+    """A cookie that names a person who knew the token, and does not hold it."""
+    return f"{name.encode().hex()}.{hmac.new(token.encode(), name.encode(), sha256).hexdigest()}"
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        self._app, self._limit = app, settings.max_request_bytes
+        self._token = settings.token.get_secret_value() if settings.token else None
+        self._metrics_token = settings.metrics_token.get_secret_value() if settings.metrics_token else None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        request, received = Request(scope), 0
+
+        async def receive_within_limit() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > self._limit:
+                raise HTTPException(413, self._too_large)
+            return message
+
+        async def send_with_policy(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers["Content-Security-Policy"] = _DOCS_POLICY if scope["path"] == "/docs" else _POLICY
+                headers["X-Content-Type-Options"] = "nosniff"
+                headers["Referrer-Policy"] = "same-origin"
+            await send(message)
+
+        await (self._refusal(request) or self._app)(scope, receive_within_limit, send_with_policy)
+
+    @property
+    def _too_large(self) -> str:
+        return f"The body is over {self._limit:,} bytes (RUBRICSTREAM_MAX_REQUEST_BYTES). Send it in parts."
+
+    def _refusal(self, request: Request) -> Response | None:
+        path = request.scope["path"]
+        # Without a token, a web page could reach us through a name of its own that resolves to loopback.
+        if not self._token and not is_loopback(host_name(request.headers.get("host", ""))):
+            return _refuse(403, "Ask by a loopback address, or set RUBRICSTREAM_TOKEN.")
+        if _is_from_another_site(request):
+            return _refuse(403, "Requests from other sites are refused.")
+        request.state.user = self._user(request)
+        if request.state.user is None and path not in _OPEN and not path.startswith("/static/"):
+            if request.method == "GET" and "text/html" in request.headers.get("accept", ""):
+                return RedirectResponse("/login", 303)
+            return _refuse(401, "Send the token as `Authorization: Bearer …`.", {"WWW-Authenticate": "Bearer"})
+        if int(request.headers.get("content-length") or 0) > self._limit:
+            return _refuse(413, self._too_large)
+        return None
+
+    def _user(self, request: Request) -> str | None:
+        if not self._token:
+            return "console"
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        secrets = [self._token, self._metrics_token if request.scope["path"] == "/metrics" else None]
+        if scheme.lower() == "bearer" and any(secret and is_secret(bearer, secret) for secret in secrets):
+            return "api"
+        cookie = request.cookies.get(COOKIE, "")
+        try:
+            name = bytes.fromhex(cookie.partition(".")[0]).decode()
+        except ValueError:
+            return None
+        return name if is_secret(cookie, pass_for(name, self._token)) else None
+
+
+def _is_from_another_site(request: Request) -> bool:
+    """A link from elsewhere may open a page. Nothing else from there gets in."""
+    headers = request.headers
+    if site := headers.get("sec-fetch-site"):
+        follows_link = request.method == "GET" and headers.get("sec-fetch-dest") == "document"
+        return site not in {"same-origin", "none"} and not follows_link
+    return "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host")
+
+
+def _refuse(status: int, detail: str, headers: dict[str, str] | None = None) -> Response:
+    return JSONResponse({"detail": detail}, status, headers)

@@ -1,0 +1,26 @@
+"""Where the rubrics stand, as metrics."""
+
+from collections.abc import Mapping
+
+from rubricstream.metrics.pipeline import MOST_CLUSTERS, RUBRIC_PUBLISHED, RUBRIC_VERSION, RUBRICS
+from rubricstream.rubrics.model import Cluster
+from rubricstream.store.versions import Head
+
+
+def report(heads: Mapping[Cluster, Head]) -> None:
+    rubrics = [head.current for head in heads.values() if head.current]
+    states = {
+        "current": len(rubrics),
+        "provisional": sum(rubric.provisional for rubric in rubrics),
+        "stale": sum(rubric.stale for rubric in rubrics),
+        "pending": sum(bool(rubric.provenance.pending) for rubric in rubrics),
+        "pinned": sum(head.pinned for head in heads.values()),
+        "waiting": sum(bool(head.waiting) for head in heads.values()),
+    }
+    for state, count in states.items():
+        RUBRICS.labels(state).set(count)
+    RUBRIC_VERSION.clear()
+    RUBRIC_PUBLISHED.clear()
+    for rubric in sorted(rubrics, key=lambda rubric: -rubric.provenance.rows)[:MOST_CLUSTERS]:
+        RUBRIC_VERSION.labels(rubric.agent, rubric.action or "").set(rubric.version)
+        RUBRIC_PUBLISHED.labels(rubric.agent, rubric.action or "").set(heads[rubric.cluster].published_at or 0)

@@ -1,0 +1,5 @@
+"""Metrics of the HTTP API."""
+
+from prometheus_client import Counter
+
+OVERLOADED = Counter("rubricstream_http_overloaded", "Requests that were answered with 429.")
