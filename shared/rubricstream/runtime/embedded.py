@@ -21,7 +21,7 @@ _MESSAGES_AT_ONCE = 256
 
 class Embedded:
     def __init__(self, store: Store, services: Iterable[Service], *, live: bool = True) -> None:
-        """A live process gets past a message that a service fails on. A command stops, and leaves waiting rows alone."""
+        """A live process gets past a message that a service fails on. A command stops, and leaves waiting rows."""
         self._store, self._live = store, live
         self.drivers = {service.name: Driver(service, store, _UNREAD) for service in services}
 

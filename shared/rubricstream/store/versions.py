@@ -56,12 +56,7 @@ class Head(NamedTuple):
     """A draft that needs a person's approval."""
 
     @property
-    def decisions_made(db: Connection) -> int:
-    """Rises whenever any head changes."""
-    return db.execute(select(func.count()).select_from(decisions)).scalar_one()
-
-
-def version(self) -> int:
+    def version(self) -> int:
         return self.current.version if self.current else 0
 
 
@@ -106,6 +101,11 @@ def current(db: Connection, **where: str) -> list[Rubric]:
 def stamp(db: Connection) -> int:
     """Rises whenever a version is published."""
     return int(db.scalar(select(func.sum(heads.c.version))) or 0)
+
+
+def decisions_made(db: Connection) -> int:
+    """Rises whenever any head changes."""
+    return db.execute(select(func.count()).select_from(decisions)).scalar_one()
 
 
 def version(db: Connection, cluster: Cluster, number: int) -> Rubric | None:
