@@ -24,6 +24,7 @@ def found(*criteria):
         ("# Form\nThe answer:\n  - has a title\n  - has a date", ["has a title", "has a date"]),
         ("- Length:\n  2 if short\n  0 if long\n- Has a date", ["Length:\n  2 if short\n  0 if long", "Has a date"]),
         ("A PASS means (1) it ends; (2) it pays. KILL on a breach.", ["it ends", "it pays"]),
+        ("1 pts: Has a\ntitle.\n1 pts: Has a date.", ["Has a\ntitle.", "Has a date."]),
         ("3.5 is the answer.", ["3.5 is the answer."]),
     ],
 )
@@ -31,7 +32,7 @@ def test_split_common_layouts_gives_their_criteria(text, criteria):
     assert [criterion.text for criterion in Subject.from_text("", text).criteria] == criteria
 
 
-@pytest.mark.parametrize("text", ["", " \n ", "- x\n" * (MAX_CRITERIA + 1), "x" * 500_001])
+@pytest.mark.parametrize("text", ["", " \n ", "- x\n" * (MAX_CRITERIA + 1), "x" * 500_001, "x" * 10_001], ids=len)
 def test_split_empty_or_huge_rubric_is_refused(text):
     with pytest.raises(InputError, match="the rubric has"):
         Subject.from_text("", text)
@@ -92,7 +93,7 @@ def test_screen_same_frame_with_another_slot_is_no_repeat(pair):
     assert found(*pair) == []
 
 
-PIECES = [*WORDS["qualities"][:20], *WORDS["doing_verbs"][:20], *'is and the , . ; " ( ) $ İ ß é'.split(" "), "\n"]
+PIECES = [*WORDS["qualities"][:20], *WORDS["doing_verbs"][:20], "is", "and", "the", *',.;"()$İßé\n']
 
 
 @settings(derandomize=True, max_examples=200, deadline=None)

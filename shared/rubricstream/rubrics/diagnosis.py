@@ -47,6 +47,8 @@ class Diagnosis(BaseModel, frozen=True, extra="forbid", use_attribute_docstrings
     cost: float = 0.0
     error: str | None = None
     """Why the model's part is missing, if one was named."""
+    retry: bool = False
+    """Whether the error was an outage or a spent budget, which waiting may mend."""
 
     @property
     def repairable(self) -> bool:

@@ -8,6 +8,7 @@ from rubricstream.rubrics.model import Item, Rubric
 
 MAX_CRITERIA = 1000
 MAX_CHARACTERS = 500_000
+MAX_CRITERION_CHARACTERS = 10_000
 
 _POINTS = r"[-+]?\d{1,4}(?:\.\d{1,3})? ?(?:pts?|points?|marks?)"
 _MARKER = re.compile(rf"(?:[-*•] +|\(?\d{{1,4}}[.)] +|{_POINTS}: *|[\[(]{_POINTS}[\])]:? *)*", re.IGNORECASE)
@@ -41,6 +42,10 @@ class Subject:
             raise InputError("the rubric has no criteria")
         if len(parts) > MAX_CRITERIA:
             raise InputError(f"the rubric has {len(parts):,} criteria; the limit is {MAX_CRITERIA:,}")
+        if (longest := max(map(len, parts))) > MAX_CRITERION_CHARACTERS:
+            raise InputError(
+                f"the rubric has a criterion of {longest:,} characters; the limit is {MAX_CRITERION_CHARACTERS:,}"
+            )
         return cls(context, text, tuple(Criterion(str(place), part) for place, part in enumerate(parts, 1)))
 
     @classmethod
@@ -57,29 +62,39 @@ def faults_of(rubric: Rubric) -> list[Item]:
 
 
 def _split(text: str) -> list[str]:
-    """A criterion is a line with whatever is indented under it, or else a clause or sentence of a lone paragraph."""
+    """A criterion is a line with what is indented or wrapped under it, or else a clause or sentence of a lone paragraph."""
     text = text.strip("\r\n")
     if spelled := _PASS_MEANS.match(text):
         return spelled[1].split("; ")
     lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")]
     if len(lines) == 1:
         line = lines[0].strip()
-        return (_SENTENCE_END if _without_marker(line) == line else _NEXT_WITH_POINTS).split(line)
+        return (_NEXT_WITH_POINTS if _is_marked(line) else _SENTENCE_END).split(line)
     blocks: list[list[str]] = []
     for line in lines:
-        if blocks and _indent(line) > _indent(blocks[-1][0]) and not _is_heading(blocks[-1][0]):
+        if blocks and _continues(line, blocks[-1][0]):
             blocks[-1].append(line)
         else:
             blocks.append([line])
     return ["\n".join(block) for block in blocks if not _is_heading(block[0])]
 
 
+def _continues(line: str, first: str) -> bool:
+    if _is_heading(first) or _is_heading(line):
+        return False
+    return _indent(line) > _indent(first) or (_is_marked(first) and not _is_marked(line))
+
+
 def _indent(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
+def _is_marked(line: str) -> bool:
+    return _without_marker(line) != line.strip()
+
+
 def _is_heading(line: str) -> bool:
-    return line.rstrip().endswith(":") and _without_marker(line) == line.strip()
+    return line.rstrip().endswith(":") and not _is_marked(line)
 
 
 def _without_marker(part: str) -> str:

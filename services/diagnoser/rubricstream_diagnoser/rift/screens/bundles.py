@@ -27,7 +27,7 @@ _FURTHER_DEMAND = re.compile(
     r"|\. (?P<sentence>(?:It|The \w+) (?:(?:should|must) also|also) \w)"
 )
 _PARTIAL_CREDIT = re.compile(
-    r"\b(?:points?|pts?|marks?) (?:for )?(?:each|per|apiece)\b|\bpartial credit\b|\n", re.IGNORECASE
+    r"\b(?:points?|pts?|marks?) (?:for )?(?:each|per|apiece)\b|\bpartial credit\b|\n\s", re.IGNORECASE
 )
 _SUBORDINATE = re.compile(r"\b(?:that|which|who|where|whether|how|if|when|unless|because|either)\b", re.IGNORECASE)
 _CLAUSE_END = re.compile(r"[,;]|\.(?:\s|$)|$")

@@ -18,6 +18,7 @@ from rubricstream_diagnoser.rift.subject import Criterion, Subject
 _WORD = re.compile(r"\d+(?:[.,:]\d+)*|\w+|[^\w\s.,;:!?'’\"“”()`=-]")
 _ADDRESSEE = re.compile(r"\b(?:tells?|informs?|reminds?) (?:the )?\w+", re.IGNORECASE)
 _UPPER_LIMIT = re.compile(r"\b(?:(?:fewer|less|shorter) than|below)\b", re.IGNORECASE)
+_SHORTEST_KIN = 5
 _NUMBERS = {word: str(value) for value, word in enumerate(WORDS["numbers"])}
 
 
@@ -27,6 +28,12 @@ def _stem(word: str) -> str:
 
 
 _FRAME = frozenset(map(_stem, WORDS["frame"]))
+
+
+def _are_kin(first: str, second: str) -> bool:
+    """Stems that the stemmer leaves apart, as those of "closed" and "closure"."""
+    shorter, longer = sorted((first, second), key=len)
+    return len(shorter) >= _SHORTEST_KIN and len(longer) - len(shorter) == 1 and longer.startswith(shorter[:-1])
 
 
 @dataclass(frozen=True)
@@ -54,9 +61,14 @@ class _Content:
 
     def repeats(self, other: "_Content") -> bool:
         fewer, more = (self, other) if len(self.words) <= len(other.words) else (other, self)
-        if self.negated != other.negated or not fewer.words or not fewer.words <= more.words:
+        lacking, extra = fewer.words - more.words, more.words - fewer.words
+        if self.negated != other.negated or not fewer.words or len(lacking) > 1:
             return False
-        extra = more.words - fewer.words
+        for word in lacking:
+            kin = {each for each in extra if _are_kin(word, each)} - more.particulars
+            if not kin:
+                return False
+            extra -= kin
         if not extra:
             # The same words with two of them swapped say the reverse: "metres to feet", "feet to metres".
             return not self._swaps(other)

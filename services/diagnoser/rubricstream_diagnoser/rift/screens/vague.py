@@ -43,9 +43,10 @@ def find_vague_terms(subject: Subject) -> Iterator[Finding]:
 def _vague_span(text: str) -> tuple[int, int] | None:
     plain = blank_literals(text)
     reported = REPORTED_CLAUSE.search(plain)
+    last_anchor = max((anchor.start() for anchor in _ANCHOR.finditer(plain)), default=-1)
     for found in _VAGUE.finditer(plain, 0, reported.start() if reported else len(plain)):
         start, end = found.span(found.lastgroup or 0)
         # "Clearly states the dose" is decided by whether the dose is stated.
-        if not (_ANCHOR.search(plain, end) or _PLAIN_STATEMENT.match(plain, start)):
+        if end > last_anchor and not _PLAIN_STATEMENT.match(plain, start):
             return start, end
     return None
