@@ -271,3 +271,17 @@ async def test_call_model_that_reasons_gets_room_to_think_and_the_chosen_effort(
         await connect(model=MODELS[model], reasoning_effort="low").say(question())
     sent = [(seen.max_tokens, seen.body.get("reasoning_effort")) for seen in provider.requests]
     assert sent == [(100, None), (2100, "low")]
+
+
+async def test_one_request_fails_among_good_ones_the_rest_go_on_but_two_in_a_row_pause(provider, connect):
+    provider.script("Fine.", Fault(500), "Fine.", Fault(500), Fault(500))
+    gateway = connect(retries=0, concurrency=1)
+    results = [(await outcomes([gateway.say(question(variant))]))[0] for variant in range(7)]
+    assert [isinstance(result, ProviderDown) for result in results] == [False, True, False, True, True, True, True]
+    assert len(provider.requests) == 5
+
+
+async def test_say_may_be_cut_keeps_the_cut_reply_for_such_requests_only(provider, connect):
+    provider.script(Say("Half a", cut_off=True), "All of it.")
+    gateway = connect()
+    assert [(await gateway.say(question(may_be_cut=cut))).value for cut in (True, False)] == ["Half a", "All of it."]

@@ -21,9 +21,15 @@ GOOD = {"requirement": "The parcel rerouted is the one that the user described",
 
 def session(number, hour=None, note="fragile"):
     name, parcel = NAMES[number % len(NAMES)], f"PX{7000 + number}"
+    place = " to Quayside" if number == 1 else ""
+    known = {"owner": name.lower(), "note": note, "credit": {f"voucher_{5500 + number}": 5}}
     steps = [
-        {"action": "message", "role": "user", "response": f"I am {name}. Please reroute parcel {parcel} by Express."},
-        {"action": "track", "arguments": {"parcel": parcel}, "response": {"owner": name.lower(), "note": note}},
+        {
+            "action": "message",
+            "role": "user",
+            "response": f"I am {name}. Do reroute parcel {parcel} by Express{place}.",
+        },
+        {"action": "track", "arguments": {"parcel": parcel}, "response": known},
         {"action": "reroute", "arguments": {"parcel": parcel, "line1": f"{number} Elm"}, "response": {"note": note}},
         {"action": "reply", "response": "Done, goodbye."},
     ]
@@ -101,6 +107,8 @@ async def test_write_items_huge_hostile_rows_stay_quoted_and_fit_the_context(pro
         "The parcel rerouted is PX7001.",
         "The parcel goes to Bruno.",
         "The owner is bruno.",
+        "Quayside is where the parcel goes.",
+        "The fee goes on voucher_5501.",
         "The address is '1 Elm'.",
         "The notice goes to someone@example.com.",
         "The phone is redacted_phone_abcdefghijklmn.",

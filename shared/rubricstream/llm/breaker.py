@@ -12,8 +12,8 @@ _LONGEST_RETRY_AFTER = 3600.0
 
 class Breaker:
     def __init__(self, clock: Callable[[], float]) -> None:
-        self.answers = 0
         self._clock = clock
+        self._was_well = False
         self._pause = _FIRST_PAUSE
         self._until = float("-inf")
         self._cause: ProviderDown | SetupError | None = None
@@ -23,11 +23,15 @@ class Breaker:
         return type(self._cause)(str(self._cause)) if self._cause and self._clock() < self._until else None
 
     def answered(self) -> None:
-        self.answers += 1
+        self._was_well = True
         self._pause = _FIRST_PAUSE
 
-    def trip(self, cause: ProviderDown | SetupError, retry_after: float | None = None) -> None:
+    def failed(self, cause: ProviderDown | SetupError, retry_after: float | None = None) -> None:
         """Each pause is twice the last. Calls that fail together count once."""
+        was_well, self._was_well = self._was_well, False
+        # One failure of a model that just answered may be that request's own, and must not cost the others their turn.
+        if was_well and not retry_after:
+            return
         now = self._clock()
         if now >= self._until:
             self._until = now + self._pause

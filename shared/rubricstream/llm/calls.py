@@ -25,6 +25,8 @@ class Request:
     temperature: float | None = None
     fresh: bool = False
     """Do not answer from the cache."""
+    may_be_cut: bool = False
+    """A reply that reaches `max_tokens` is kept as it is."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import time
 from asyncio import sleep
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 from weakref import WeakValueDictionary
@@ -98,7 +98,7 @@ class Gateway:
         return await self._reply(request, schema)
 
     async def say(self, request: Request) -> Reply[str]:
-        """A reply in free text, neither empty nor cut off. Raises as `ask` does."""
+        """A reply in free text, not empty. Raises as `ask` does."""
         return await self._reply(request, None)
 
     async def _reply(self, request: Request, schema: type[BaseModel] | None) -> Reply[Any]:
@@ -107,8 +107,8 @@ class Gateway:
             await asyncio.to_thread(litellm)
         model = self._model(request.role, request.model)
         call = Call(request, schema, model)
-        content = (request.system, request.user, call.schema_text, request.max_tokens, request.temperature)
-        key = digest(model.name, self.settings.api_base, self.settings.reasoning_effort, content, request.variant)
+        content = (replace(request, model=None, fresh=False), call.schema_text)
+        key = digest(model.name, self.settings.api_base, self.settings.reasoning_effort, content)
         # Equal requests take turns, so that the second finds the first one's reply.
         async with asyncio.Lock() if request.fresh else self._asking.setdefault(key, asyncio.Lock()):
             if not request.fresh and (cached := self._from_cache(call, key)):
@@ -140,7 +140,7 @@ class Gateway:
         for tried in range(TRIES):
             answer = await self._answer(call, progress, again=tried > 0)
             problem = "it was cut off; if the model thinks first, raise RUBRICSTREAM_REASONING_TOKENS"
-            if not answer.cut_off:
+            if call.request.may_be_cut or not answer.cut_off:
                 try:
                     call.read(answer.text)
                     return answer.text
@@ -152,7 +152,6 @@ class Gateway:
     async def _answer(self, call: Call, progress: _Progress, *, again: bool) -> Answer:
         """Try until the provider answers, or retries or time run out."""
         name, breaker = call.model.name, self._breakers[call.model.name]
-        answers_before = breaker.answers
         while True:
             if refusal := breaker.refusal():
                 metrics.REFUSALS.labels(*call.labels, "paused").inc()
@@ -175,9 +174,8 @@ class Gateway:
             in_time = asyncio.get_running_loop().time() + pause < progress.deadline
             if not (outcome.may_pass and progress.retries_left and in_time):
                 error = outcome.as_error(name)
-                # While other calls get answers, the provider is not down: this call was slow or unlucky.
-                if not isinstance(error, BadReply) and (outcome.retry_after or breaker.answers == answers_before):
-                    breaker.trip(error, outcome.retry_after)
+                if not isinstance(error, BadReply):
+                    breaker.failed(error, outcome.retry_after)
                 raise error
             progress.retries_left -= 1
             await sleep(pause)

@@ -12,6 +12,7 @@ from rubricstream.sessions import Session
 _WORD = re.compile(r"\w+(?:[-.:/@]\w+)*")
 _QUOTED = re.compile(r"""(?<!\w)["'`‘“]([^"'`’”]{3,})["'`’”](?!\w)""")  # noqa: RUF001
 _FIELD_NAME = re.compile(r'"([^"\\]+)":')
+_RECORD_KEY = re.compile(r"\d{3}|@")
 _COMMON_SESSIONS = 3
 _COMMON_SHARE = 0.2
 _MOST_SESSIONS = 200
@@ -21,9 +22,11 @@ class Particulars:
     def __init__(self, shown: str, sessions: Sequence[Session]) -> None:
         """`shown` is what the model read. The other sessions tell a name from a word that they all use."""
         self._shown = shown.casefold()
+        self._proper = set(re.findall(r"(?<=[a-z,] )[A-Z]\w+", shown))
         self._sessions = sessions[:: len(sessions) // _MOST_SESSIONS + 1]
         actions = {row.action for session in sessions for row in session.rows}
-        names = " ".join([*_FIELD_NAME.findall(shown), *actions, *{session.agent for session in sessions}])
+        fields = [name for name in _FIELD_NAME.findall(shown) if not _RECORD_KEY.search(name)]
+        names = " ".join([*fields, *actions, *{session.agent for session in sessions}])
         self._names = {
             word.casefold() for pattern in (_WORD, r"\w+", r"[^\W_]+") for word in re.findall(pattern, names)
         }
@@ -43,7 +46,7 @@ class Particulars:
         """What reads as a value: quoted, capitalised, a number, or the whole of some field."""
         yield from (phrase for phrase in _QUOTED.findall(text) if phrase.casefold() not in self._names)
         for word in words:
-            is_name = word[0].isupper() and not text.startswith(word)
+            is_name = word in self._proper if text.startswith(word) else word[0].isupper()
             if len(word) > 2 and (is_name or word[0].isdigit() or f'"{word.casefold()}"' in self._shown):
                 yield word
 
