@@ -172,18 +172,11 @@ def carry_out(survey: Survey, plan: Plan, groups_of: Callable[[Record], Iterable
 
     with _opened(plan.output) as file:
         asyncio.run(write(file))
-    say(
-        f"Wrote {counted(len(survey), 'record')} on {counted(len(survey.entries), 'rubric')} to {plan.output}.",
-        err=True,
-    )
+    place = plan.output if plan.writes_file else "standard output"
+    say(f"Wrote {counted(len(survey), 'record')} on {counted(len(survey.entries), 'rubric')} to {place}.", err=True)
     if errors:
         failure = f"{len(errors):,} of them have an error; run again to ask only for what is missing. {errors[0]}"
-        if not any(
-            prevalence.share(group, mode)
-            for prevalence in by_judge.values()
-            for group in prevalence.groups
-            for mode in prevalence.modes
-        ):
+        if not any(prevalence.has_decided for prevalence in by_judge.values()):
             raise click.ClickException(failure)
         say(failure, err=True)
     return by_judge

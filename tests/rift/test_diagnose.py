@@ -46,7 +46,7 @@ def test_diagnose_sample_with_no_model_writes_results_and_no_state():
 
 
 def test_diagnose_other_fields_pass_through_even_where_names_clash():
-    write_log("in.jsonl", [HAIKU | {"n": 7, "labels": ["mine"], "input_labels": 1, "deep": {"a": [None]}}])
+    write_log("in.jsonl", [HAIKU | {"n": 7, "labels": ["mine"], "input_labels": 1, "deep": {"a": [float("nan")]}}])
     [record] = diagnose()
     assert (record["n"], record["deep"], record["labels"]) == (7, {"a": [None]}, ["subjective"])
     assert (record["input_labels"], record["input_input_labels"]) == (1, ["mine"])

@@ -54,6 +54,7 @@ async def test_diagnose_model_fails_keeps_other_findings_and_gives_no_clean_bill
     provider.script(step, step)
     diagnosis = await diagnose_rubric(gateway, rubric_of(VAGUE), [])
     assert diagnosis.error
+    assert diagnosis.retry == isinstance(step, Fault)
     assert len(diagnosis.findings) == 1
     assert "hackable" in diagnosis.unmeasured
 

@@ -35,7 +35,8 @@ async def diagnose_rubric(gateway: Gateway | None, rubric: Rubric, sessions: Seq
         # That verdicts vary is a count, which no opinion overrules.
         known |= {("low_signal", None)} if "low_signal" in found else set()
         findings += [finding for finding in opinion.findings if (finding.mode, finding.item) not in known]
-        diagnosis = Diagnosis(model=judge.model, cost=opinion.cost, error=opinion.error)
+        retry = any(vote.retry for vote in opinion.votes)
+        diagnosis = Diagnosis(model=judge.model, cost=opinion.cost, error=opinion.error, retry=retry)
     can_write = gateway is not None and gateway.model_for(Role.SYNTHESIZER) is not None
     findings = [finding.model_copy(update={"remedy": _remedy(finding, rubric, can_write)}) for finding in findings]
     metrics.DIAGNOSES.labels("error" if diagnosis.error else "findings" if findings else "clean").inc()

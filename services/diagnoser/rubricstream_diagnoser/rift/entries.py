@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import msgspec
+from pydantic_core import from_json
 
 from rubricstream.errors import InputError
 from rubricstream.rubrics.files import read_folder, read_rubric
@@ -60,6 +60,7 @@ def read_entries(path: Path) -> Iterator[Entry | Unreadable]:
 
 def _entry(place: str, line: bytes) -> Entry | Unreadable:
     try:
-        return Entry.of_record(place, msgspec.json.decode(line.decode("utf-8-sig"), type=dict[str, Any]))
-    except (ValueError, RecursionError) as error:
+        record = from_json(line.decode("utf-8-sig"))
+        return Entry.of_record(place, record) if isinstance(record, dict) else Unreadable(place, "it is no JSON object")
+    except ValueError as error:
         return Unreadable(place, str(error))

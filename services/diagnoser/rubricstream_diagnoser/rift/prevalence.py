@@ -38,6 +38,10 @@ class Prevalence:
         self._totals.update((group, mode) for mode in record.measured)
 
     @property
+    def has_decided(self) -> bool:
+        return bool(self._totals)
+
+    @property
     def modes(self) -> list[Mode]:
         return [mode for mode in MODES if mode in self._asked]
 

@@ -8,7 +8,7 @@ from rubricstream.rubrics.model import Item, Rubric
 
 MAX_CRITERIA = 1000
 MAX_CHARACTERS = 500_000
-MAX_CRITERION_CHARACTERS = 10_000
+LONGEST_CRITERION = 10_000
 
 _POINTS = r"[-+]?\d{1,4}(?:\.\d{1,3})? ?(?:pts?|points?|marks?)"
 _MARKER = re.compile(rf"(?:[-*•] +|\(?\d{{1,4}}[.)] +|{_POINTS}: *|[\[(]{_POINTS}[\])]:? *)*", re.IGNORECASE)
@@ -42,9 +42,9 @@ class Subject:
             raise InputError("the rubric has no criteria")
         if len(parts) > MAX_CRITERIA:
             raise InputError(f"the rubric has {len(parts):,} criteria; the limit is {MAX_CRITERIA:,}")
-        if (longest := max(map(len, parts))) > MAX_CRITERION_CHARACTERS:
+        if (longest := max(map(len, parts))) > LONGEST_CRITERION:
             raise InputError(
-                f"the rubric has a criterion of {longest:,} characters; the limit is {MAX_CRITERION_CHARACTERS:,}"
+                f"the rubric has a criterion of {longest:,} characters; the limit is {LONGEST_CRITERION:,}"
             )
         return cls(context, text, tuple(Criterion(str(place), part) for place, part in enumerate(parts, 1)))
 

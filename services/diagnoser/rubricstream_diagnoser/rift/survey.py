@@ -119,5 +119,5 @@ class Survey:
             return screen(entry.subject)
         found = examine(entry.rubric, self.traffic)
         if self.rejudging and "subjective" in self.scopes:
-            found["subjective"] += await self.rejudging.unsteady_items(entry.rubric, self.traffic) or []
+            found["subjective"] += await self.rejudging.unsteady_items(entry.rubric, self.traffic)
         return found

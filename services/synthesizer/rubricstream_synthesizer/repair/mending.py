@@ -13,8 +13,7 @@ from rubricstream.llm.prompts import render
 from rubricstream.metrics.rift import REPAIRS
 from rubricstream.rubrics.diagnosis import LONGEST_REMARK, MODES, Finding, repair_may_alter
 from rubricstream.rubrics.model import MAX_ITEMS, Item, Rubric
-from rubricstream_synthesizer.writing import as_item
-from rubricstream_synthesizer.writing.items import Criterion
+from rubricstream_synthesizer.writing import Criterion, as_item
 
 log = logging.getLogger(__name__)
 

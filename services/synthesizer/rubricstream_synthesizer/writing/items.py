@@ -14,7 +14,6 @@ from rubricstream_synthesizer.writing.examples import examples
 from rubricstream_synthesizer.writing.particulars import Particulars
 from rubricstream_synthesizer.writing.proposals import as_items
 from rubricstream_synthesizer.writing.reply import MOST_CHECKS, form
-from rubricstream_synthesizer.writing.reply import Criterion as Criterion
 
 _HERE = Path(__file__).parent
 _EXAMPLE_BYTES = 4500

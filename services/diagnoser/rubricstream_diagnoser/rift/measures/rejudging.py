@@ -1,5 +1,6 @@
 """subjective, measured: a judge that is asked again decides otherwise."""
 
+import logging
 from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from rubricstream.rubrics.model import Rubric
 from rubricstream.runtime.service import together
 from rubricstream.sessions import Session
 from rubricstream_diagnoser.rift.measures.trial import ENOUGH, Case, Traffic, Trial
+
+log = logging.getLogger(__name__)
 
 JudgeRow = Callable[[Rubric, Session, str | None, int], Awaitable[Mapping[str, str | None]]]
 """Takes a row's id (None for the whole session) and which repetition this is. Gives None for each item that holds."""
@@ -22,16 +25,12 @@ class Rejudging:
     judge_row: JudgeRow
     times: int
 
-    async def unsteady_items(self, rubric: Rubric, traffic: Traffic) -> list[Finding] | None:
-        """None unless each judged item was decided at least twice on several rows."""
+    async def unsteady_items(self, rubric: Rubric, traffic: Traffic) -> list[Finding]:
         trial = Trial(rubric, traffic)
         if not trial.judged:
             return []
-        cases = (
-            [trial.cases[step * len(trial.cases) // ENOUGH] for step in range(ENOUGH)]
-            if len(trial.cases) > ENOUGH
-            else trial.cases
-        )
+        count = min(ENOUGH, len(trial.cases))
+        cases = [trial.cases[step * len(trial.cases) // count] for step in range(count)]
         compared: Counter[str] = Counter()
         split: Counter[str] = Counter()
         for judgings in await together(self._judgings(rubric, case) for case in cases):
@@ -39,7 +38,9 @@ class Rejudging:
                 holds = [decided[item.id] is None for decided in judgings if item.id in decided]
                 compared[item.id] += len(holds) > 1
                 split[item.id] += len(set(holds)) > 1
-        findings = [
+        if unknown := [item.id for item in trial.judged if compared[item.id] < _SPLIT_ROWS]:
+            log.warning("%s: too few repeated judgings of %s to compare.", rubric.name, ", ".join(unknown))
+        return [
             Finding(
                 mode="subjective",
                 source="rows",
@@ -51,11 +52,11 @@ class Rejudging:
             for item in trial.judged
             if split[item.id] >= _SPLIT_ROWS
         ]
-        return findings if findings or min(compared.values(), default=0) > _SPLIT_ROWS else None
 
     async def _judgings(self, rubric: Rubric, case: Case) -> list[Mapping[str, str | None]]:
         row_id = None if rubric.action is None else case.row.id
         try:
             return [await self.judge_row(rubric, case.session, row_id, turn + 1) for turn in range(self.times)]
-        except ModelUnavailable:
+        except ModelUnavailable as error:
+            log.warning("%s: a row was not judged again: %s", rubric.name, error)
             return []

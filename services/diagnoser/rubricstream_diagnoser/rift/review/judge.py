@@ -48,7 +48,7 @@ class Judge:
         try:
             reply = await self.gateway.ask(request, review_of(tuple(modes)))
         except (ModelUnavailable, BadReply) as error:
-            return Vote(error=str(error), cost=error.cost)
+            return Vote(error=str(error), retry=isinstance(error, ModelUnavailable), cost=error.cost)
         return as_vote(reply.value, subject, reply.cost)
 
     def _room(self, subject: Subject, modes: Sequence[Mode]) -> int:

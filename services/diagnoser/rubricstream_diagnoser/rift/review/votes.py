@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from rubricstream.rubrics.diagnosis import Finding, Mode
 
@@ -16,6 +16,8 @@ class Vote(BaseModel, frozen=True):
     misquoted: tuple[Mode, ...] = ()
     """Modes that the judge named only for words that are not in the rubric."""
     error: str | None = None
+    retry: bool = Field(False, exclude=True)
+    """Whether waiting may mend the error."""
     cost: float = 0.0
 
 
