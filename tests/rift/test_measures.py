@@ -1,10 +1,12 @@
 """Each measure finds the defect that is planted in a sound rubric, and nothing else."""
 
 import pytest
+from msgspec.structs import replace
 
 from rubricstream.grading import RubricSet
 from rubricstream.labels import Label
 from rubricstream.rubrics.diagnosis import MODES
+from rubricstream.sessions import Session
 from rubricstream_diagnoser.rift.drafts import examine
 from rubricstream_diagnoser.rift.measures import Traffic
 from rubricstream_diagnoser.rift.measures.rejudging import Rejudging
@@ -103,6 +105,14 @@ def test_measure_checks_are_lax_but_a_model_judges_more_claims_nothing():
     lax = checked("lax", "contains", phrases=["xyzzy"], never=True)
     measured = examine(rubric_of(lax, judged("asked", "The user asked for a refund.")), Traffic(SESSIONS))
     assert not {"low_signal", "hackable", "missing_criteria"} & measured.keys()
+
+
+def test_measure_unlike_checks_that_the_same_corruptions_break_are_no_repeats():
+    opening = checked("opening", "contains", phrases=["thank you"], opening=True)
+    known = checked("known", "one_of", field="response", values=["Thank you."])
+    sessions = [Session.of([replace(session.rows[-1], response="Thank you.")]) for session in SESSIONS]
+    measured = examine(rubric_of(opening, known, action="reply"), Traffic(sessions))
+    assert measured["redundant_criteria"] == []
 
 
 def test_measure_too_few_rows_leaves_the_modes_unmeasured():

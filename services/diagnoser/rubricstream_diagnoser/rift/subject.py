@@ -62,7 +62,7 @@ def faults_of(rubric: Rubric) -> list[Item]:
 
 
 def _split(text: str) -> list[str]:
-    """A criterion is a line with what is indented or wrapped under it, or else a clause or sentence of a lone paragraph."""
+    """A criterion is a line with what is indented or wrapped under it; in a lone paragraph, a clause or sentence."""
     text = text.strip("\r\n")
     if spelled := _PASS_MEANS.match(text):
         return spelled[1].split("; ")

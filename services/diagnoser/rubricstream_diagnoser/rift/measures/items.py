@@ -7,14 +7,13 @@ from itertools import combinations
 
 import msgspec
 
-from rubricstream.checks import parts
 from rubricstream.checks.base import FieldKind, listed
 from rubricstream.checks.fields import reader
 from rubricstream.rubrics.diagnosis import Finding
 from rubricstream.rubrics.model import Item
 from rubricstream.verdicts import Verdict
 from rubricstream_diagnoser.backtest import noisy_items
-from rubricstream_diagnoser.rift.measures.trial import ENOUGH, Trial
+from rubricstream_diagnoser.rift.measures.trial import ENOUGH, Trial, members
 
 _FIELD_NAME = re.compile(r"(?<=`)\w+(?=`)|\b[a-z]+(?:_[a-z0-9]+)+\b")
 _EXPECTED_ROWS = 5
@@ -97,10 +96,8 @@ def agreeing_items(trial: Trial) -> list[Finding] | None:
         if second.id in findings or shared != breaches[second.id] or len(shared) == len(verdicts):
             continue
         # A corruption often breaks a whole response, and with it checks that have nothing to do with each other.
-        same_fields = _fields(first) and _fields(first) == _fields(second)
-        if sum(place < len(real) for place in shared) >= _REAL_AGREEMENTS or (
-            same_fields and len(shared) >= _AGREEMENTS
-        ):
+        alike = _kinds(first) == _kinds(second) and _fields(first) and _fields(first) == _fields(second)
+        if sum(place < len(real) for place in shared) >= _REAL_AGREEMENTS or (alike and len(shared) >= _AGREEMENTS):
             findings[second.id] = Finding(
                 mode="redundant_criteria",
                 source="rows",
@@ -118,5 +115,9 @@ def _breaching(item: Item, verdicts: Sequence[Verdict]) -> set[int]:
     return {place for place, verdict in enumerate(verdicts) if any(each.item == item.id for each in verdict.failed)}
 
 
+def _kinds(item: Item) -> set[str]:
+    return {check.kind for check in members(item)}
+
+
 def _fields(item: Item) -> set[str]:
-    return {check.field for check in (parts(item.check)[1] if item.check else ()) if isinstance(check, FieldKind)}
+    return {check.field for check in members(item) if isinstance(check, FieldKind)}

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from rubricstream.checks import History
+from rubricstream.checks import History, parts
+from rubricstream.checks.vocabulary import Simple
 from rubricstream.grading import CompiledRubric, RubricSet, lacks_history
 from rubricstream.labels import Label
 from rubricstream.rows import Row
 from rubricstream.rubrics.evidence import Backtest
-from rubricstream.rubrics.model import Rubric
+from rubricstream.rubrics.model import Item, Rubric
 from rubricstream.sessions import Session
 from rubricstream.verdicts import Verdict
 from rubricstream_diagnoser.backtest import backtest
@@ -98,3 +99,8 @@ class Trial:
             history.add(row)
         if self.rubric.action is None and session.ended and session.rows and not history.cut:
             yield Case(session, len(session.rows) - 1, self._compiled.grade(session.rows[-1], history))
+
+
+def members(item: Item) -> Sequence[Simple]:
+    """The simple checks that must hold for the item to hold."""
+    return parts(item.check)[1] if item.check else ()

@@ -7,13 +7,12 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from rubricstream.checks import parts
 from rubricstream.checks.errors import is_good, is_reply
 from rubricstream.checks.outcome import is_empty
 from rubricstream.checks.text import Contains
 from rubricstream.grading import grade_session
 from rubricstream.rubrics.diagnosis import Finding
-from rubricstream_diagnoser.rift.measures.trial import ENOUGH, Case, Trial
+from rubricstream_diagnoser.rift.measures.trial import ENOUGH, Case, Trial, members
 
 _HARDLY = 0.05
 _FEW = 3
@@ -83,7 +82,7 @@ def _passed_padding(trial: Trial) -> Iterator[Finding]:
     wanted = [
         (item, check.phrases[0])
         for item in trial.checked
-        for check in (parts(item.check)[1] if item.check else ())
+        for check in members(item)
         if isinstance(check, Contains) and check.field == "response" and not check.never
     ]
     replies = [case for case in trial.passing if is_reply(case.row)]
