@@ -1,0 +1,19 @@
+"""What an address or a form may say."""
+
+from typing import Annotated
+
+from fastapi import Depends
+from pydantic import Field
+
+from rubricstream.rubrics.model import Cluster
+
+Name = Annotated[str, Field(pattern=r"^[^\x00]*$")]
+"""PostgreSQL cannot be asked about text with a NUL."""
+Ordinal = Annotated[int, Field(ge=0, le=10**7)]
+
+
+def _cluster(agent: Name, action: Name = "") -> Cluster:
+    return Cluster(agent, action or None)
+
+
+NamedCluster = Annotated[Cluster, Depends(_cluster)]
