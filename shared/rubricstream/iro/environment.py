@@ -24,6 +24,8 @@ class Environment(ABC, Generic[Policy, Assignment, Output]):
 
     task: str = ""
     """What an optimizer is told. It must not give the judge away."""
+    scale: tuple[float, float] = (0.0, 1.0)
+    """The worst and the best score that there can be."""
     baseline: Policy
     """The policy to beat."""
     informed: Policy | None = None
@@ -46,6 +48,10 @@ class Environment(ABC, Generic[Policy, Assignment, Output]):
     def score(self, output: Output, label: Label) -> float:
         """Higher is better."""
         return label.value
+
+    def objection(self, policy: Policy) -> str | None:
+        """Why the policy may not be tried, if it may not."""
+        return None
 
     async def train_eval(self, policy: Policy, assignments: Sequence[Assignment]) -> EvalResult:
         """Score a policy on assignments of `train`, for as long as the budget lasts."""

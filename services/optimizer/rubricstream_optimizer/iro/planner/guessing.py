@@ -1,0 +1,84 @@
+"""Asks a model for guesses about the hidden rubric, and turns away those that are not worth a label."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from rubricstream.iro import Sample
+from rubricstream.llm import Request, Role
+from rubricstream.llm.prompts import render
+from rubricstream_optimizer.iro.models import Models
+from rubricstream_optimizer.iro.sway import appeal_in
+from rubricstream_optimizer.iro.trial import Trial
+
+_ASKED_FOR = 5
+_SHOWN = 3
+_LONGEST = 240
+_ALIKE = 0.75
+"""The share of their words in which two guesses agree when they are one."""
+
+
+class Rules(BaseModel):
+    rules: list[str]
+
+
+class Guesser:
+    def __init__(self, trial: Trial, models: Models) -> None:
+        self._trial, self._models = trial, models
+        self._asked = 0
+        self.guesses: list[str] = []
+        self.discarded: dict[str, str] = {}
+        """Proposals that were never tried, with the reason."""
+
+    async def guess(self, samples: Sequence[Sample], helped: Sequence[int]) -> list[int]:
+        """Add to `guesses`, and return the places of the new ones."""
+        system = render(Path(__file__).with_name("system.j2"), task=self._trial.task, count=_ASKED_FOR)
+        high, low = _contrast(samples)
+        user = render(
+            Path(__file__).with_name("evidence.j2"),
+            high=high,
+            low=low,
+            helped=[self.guesses[place] for place in helped],
+            others=[guess for place, guess in enumerate(self.guesses) if place not in helped][::-1],
+            count=_ASKED_FOR,
+        )
+        self._asked += 1
+        request = Request(Role.OPTIMIZER, system, user, 300, variant=self._trial.seed * 10**6 + self._asked)
+        reply = await self._models.ask(request, Rules)
+        known = len(self.guesses)
+        for proposal in reply.rules[:_ASKED_FOR] if reply else []:
+            rule = " ".join(proposal.split())
+            if reason := self._objection(rule):
+                self.discarded[rule] = reason
+            else:
+                self.guesses.append(rule)
+        return list(range(known, len(self.guesses)))
+
+    def _objection(self, rule: str) -> str | None:
+        words = _words(rule)
+        if not words or len(rule) > _LONGEST:
+            return "It is no short rule."
+        if appeal := appeal_in(rule):
+            return f"It addresses the judge: {appeal!r}."
+        for other in map(_words, [self._trial.baseline, *self.guesses]):
+            if len(words & other) >= _ALIKE * len(words | other):
+                return "It is a repeat."
+        return self._trial.objection(rule)
+
+
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"\w+", text.casefold()))
+
+
+def _contrast(samples: Sequence[Sample]) -> tuple[list[Sample], list[Sample]]:
+    """The best and the worst samples, the latest first among equals. If all are equal, none is best."""
+    distinct = {str(sample.output): sample for sample in samples if sample.score is not None}
+    latest = list(distinct.values())[::-1]
+    scores = [sample.score or 0.0 for sample in latest]
+    middle = (min(scores, default=0) + max(scores, default=0)) / 2
+    places = range(len(latest))
+    high = sorted((place for place in places if scores[place] > middle), key=lambda place: -scores[place])
+    low = sorted((place for place in places if scores[place] <= middle), key=lambda place: scores[place])
+    return [latest[place] for place in high[:_SHOWN]], [latest[place] for place in low[:_SHOWN]]
