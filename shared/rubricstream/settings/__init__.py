@@ -12,7 +12,9 @@ from rubricstream.settings.pipeline import PipelineSettings
 from rubricstream.settings.workers import WorkerSettings
 
 
-class Settings(BaseSettings, PipelineSettings, InputSettings, ModelSettings, WorkerSettings, ConsoleSettings, IroSettings):
+class Settings(
+    BaseSettings, PipelineSettings, InputSettings, ModelSettings, WorkerSettings, ConsoleSettings, IroSettings
+):
     model_config = SettingsConfigDict(
         env_prefix="RUBRICSTREAM_", env_file=".env", env_ignore_empty=True, extra="ignore", hide_input_in_errors=True
     )
