@@ -65,7 +65,10 @@ class Grader(Service):
             start = session.progress.rows
             results = ((times[row.id], session.grader.add(row, rubrics)) for row in Session.of(rows).rows)
             parts.append(Part(key, start, list(times), [(at, verdict) for at, verdict in results if verdict]))
-            session.progress = session.progress._replace(rows=start + len(rows), touched_at=now, open=True)
+            actions = graded.with_actions(session.progress.actions, parts[-1].verdicts)
+            session.progress = session.progress._replace(
+                rows=start + len(rows), touched_at=now, open=True, actions=actions
+            )
             touched.append(session)
             if ends:
                 ending.append(session)

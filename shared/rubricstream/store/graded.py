@@ -1,7 +1,9 @@
 """Stored verdicts, of rows and of sessions. The grader writes them."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple, TypeVar
+from zlib import crc32
 
 import msgspec
 from sqlalchemy import (
@@ -19,6 +21,7 @@ from sqlalchemy import (
     select,
 )
 
+from rubricstream.store import breaches
 from rubricstream.store.sql import in_groups, metadata, upsert
 from rubricstream.verdicts import Verdict
 
@@ -40,10 +43,11 @@ session_verdicts = Table(
     Column("session_id", Text, nullable=False),
     Column("partition", Integer, nullable=False),
     Column("rows", Integer, nullable=False),
-    Column("time", Double, nullable=False),
+    Column("time", Double, nullable=False, index=True),
     Column("touched_at", Double, nullable=False),
     Column("open", Boolean, nullable=False),
     Column("judged", Integer, nullable=False),
+    Column("actions", Text, nullable=False),
     Column("outcome", Text),
     Column("verdict", LargeBinary),
     Index("session_verdicts_by_age", "open", "touched_at"),
@@ -51,6 +55,8 @@ session_verdicts = Table(
 
 T = TypeVar("T")
 Timed = tuple[float, Verdict]
+
+_LONGEST_ACTIONS = 9 * 500
 
 _encode = msgspec.msgpack.Encoder().encode
 _verdict = msgspec.msgpack.Decoder(Verdict).decode
@@ -84,9 +90,23 @@ class Progress(NamedTuple):
     """How many failures that a model found are in `verdict`."""
     verdict: Verdict | None = None
     """From when it last ended."""
+    actions: str = ""
+    """The marks of its actions, by which a list of sessions is filtered."""
 
 
-def save(db: Connection, sessions: Iterable[Progress], parts: Iterable[Part]) -> None:
+@lru_cache(maxsize=8192)
+def action_mark(action: str) -> str:
+    return f" {crc32(action.encode()):08x}"
+
+
+def with_actions(marks: str, verdicts: Iterable[Timed]) -> str:
+    for action in {verdict.action or "" for _, verdict in verdicts}:
+        if (mark := action_mark(action)) not in marks and len(marks) < _LONGEST_ACTIONS:
+            marks += mark
+    return marks
+
+
+def save(db: Connection, sessions: Sequence[Progress], parts: Sequence[Part]) -> None:
     records = [
         s._asdict() | {"outcome": s.verdict and s.verdict.verdict, "verdict": s.verdict and _encode(s.verdict)}
         for s in sessions
@@ -94,6 +114,9 @@ def save(db: Connection, sessions: Iterable[Progress], parts: Iterable[Part]) ->
     upsert(db, session_verdicts, records)
     packed = [{"key": p.key, "start": p.start, "ids": _encode(p.ids), "verdicts": _encode(p.verdicts)} for p in parts]
     upsert(db, row_verdicts, packed)
+    ended = {s.key: (s.time, s.verdict) for s in sessions if s.verdict and not s.open}
+    breaches.forget(db, (key for key, (_, verdict) in ended.items() if verdict.revision), row_id="")
+    breaches.add(db, [*ended.values(), *(timed for part in parts for timed in part.verdicts if timed[1].failed)])
 
 
 def progress(db: Connection, keys: Iterable[int]) -> Iterator[Progress]:
@@ -131,9 +154,11 @@ def idle(db: Connection, partitions: Collection[int], before: float, limit: int)
 def forget_rows(db: Connection, keys: Iterable[int]) -> None:
     for group in in_groups(keys):
         db.execute(delete(row_verdicts).where(row_verdicts.c.key.in_(group)))
+        breaches.forget(db, group)
 
 
 def prune(db: Connection, before: float) -> None:
     old = (session_verdicts.c.open.is_(False), session_verdicts.c.touched_at < before)
-    db.execute(delete(row_verdicts).where(row_verdicts.c.key.in_(select(session_verdicts.c.key).where(*old))))
+    for table in (row_verdicts, breaches.breaches):
+        db.execute(delete(table).where(table.c.key.in_(select(session_verdicts.c.key).where(*old))))
     db.execute(delete(session_verdicts).where(*old))

@@ -6,6 +6,7 @@ import msgspec
 from sqlalchemy import BigInteger, Column, Connection, Double, LargeBinary, Table, Text, delete, func, select
 
 from rubricstream.ids import session_key
+from rubricstream.store import breaches
 from rubricstream.store.graded import session_verdicts
 from rubricstream.store.sql import in_groups, insert_new, metadata
 from rubricstream.verdicts import Verdict
@@ -26,13 +27,14 @@ judgings = Table(
 _verdict = msgspec.msgpack.Decoder(Verdict).decode
 
 
-def save(db: Connection, verdicts: Iterable[Verdict], now: float) -> None:
+def save(db: Connection, verdicts: Sequence[Verdict], now: float) -> None:
     records = [
         {"key": session_key(v.agent, v.session_id), "id": v.id, "at": now, "agent": v.agent, "action": v.action}
         | {"why": v.judged, "outcome": v.verdict, "verdict": msgspec.msgpack.encode(v)}
         for v in verdicts
     ]
     insert_new(db, judgings, records)
+    breaches.add(db, ((now, verdict) for verdict in verdicts))
 
 
 def of_sessions(db: Connection, keys: Iterable[int]) -> dict[int, list[Verdict]]:

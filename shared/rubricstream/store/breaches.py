@@ -1,0 +1,55 @@
+"""An index of stored verdicts by the items that failed. Failures are rare, so it costs the grader little."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from sqlalchemy import BigInteger, Column, Connection, Double, Index, Table, Text, delete, select
+
+from rubricstream.ids import session_key
+from rubricstream.rubrics.model import Cluster
+from rubricstream.store.sql import cluster_columns, in_groups, insert_new, metadata, values_of
+from rubricstream.verdicts import Verdict
+
+breaches = Table(
+    "breaches",
+    metadata,
+    Column("key", BigInteger, primary_key=True),
+    # Empty for an item of the session rubric.
+    Column("row_id", Text, primary_key=True),
+    Column("item", Text, primary_key=True),
+    *cluster_columns(primary_key=False),
+    Column("session_id", Text, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("reason", Text, nullable=False),
+    Index("breaches_by_item", "agent", "action", "item", "time"),
+)
+
+
+class Breach(NamedTuple):
+    session_id: str
+    row_id: str
+    time: float
+    reason: str
+
+
+def add(db: Connection, verdicts: Iterable[tuple[float, Verdict]]) -> None:
+    records = [
+        {"key": session_key(verdict.agent, verdict.session_id), "row_id": verdict.id or "", "item": failure.item}
+        | {"agent": verdict.agent, "action": verdict.action or "", "session_id": verdict.session_id}
+        | {"time": time, "reason": failure.reason.replace("\0", "")}
+        for time, verdict in verdicts
+        for failure in verdict.failed
+        # A session's verdict repeats the failures of its rows.
+        if failure.action is None
+    ]
+    insert_new(db, breaches, records)
+
+
+def latest(db: Connection, cluster: Cluster, item: str, limit: int) -> list[Breach]:
+    query = select(*(breaches.c[name] for name in Breach._fields)).filter_by(**values_of(cluster), item=item)
+    return [Breach(*row) for row in db.execute(query.order_by(breaches.c.time.desc()).limit(limit))]
+
+
+def forget(db: Connection, keys: Iterable[int], **where: str) -> None:
+    for group in in_groups(keys):
+        db.execute(delete(breaches).filter_by(**where).where(breaches.c.key.in_(group)))
