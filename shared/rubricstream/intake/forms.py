@@ -29,16 +29,16 @@ def last_group(pattern: str, flags: int = re.ASCII) -> Find:
 
 
 def word_hint(hint: str) -> str:
-    """A hint that starts a word, also after an escape such as `\\n`."""
-    return rf"(?:^|[^A-Za-z0-9]|\\[a-z]|\\u00..)(?:{hint})"
+    """A hint that starts a word, also after an escape such as `\\n` or a colour code."""
+    return rf"(?:^|[^A-Za-z0-9]|\\[a-z]|\\u00..|\dm)(?:{hint})"
 
 
-WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
+WORD_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=[\[;]\d\dm)|(?<=[\[;]\dm))"
 
 # A number is not private where it is part of a longer id, or the fraction of a decimal.
 _NUMBER_START = rf"{WORD_START}(?<![0-9]\.)(?<![A-Z0-9][-_])"
 _NUMBER_END = r"(?![A-Za-z0-9]|[-.][0-9])"
-_NUMBER_HINT = r"(?:^|[^A-Za-z0-9.]|\D\.|\\[a-z]|\\u00..)"
+_NUMBER_HINT = r"(?:^|[^A-Za-z0-9.]|\D\.|\\[a-z]|\\u00..|\dm)"
 
 _TOKENS = "|".join(
     (
@@ -115,8 +115,9 @@ def _form(kind: str, hint: str, pattern: str, canonical: Callable[[str], str | N
 
 
 def _number(kind: str, shape: str, canonical: Callable[[str], str | None], prefix: str = "") -> Form:
-    pattern = f"{_NUMBER_START}({prefix}(?:{shape})){_NUMBER_END}"
-    return _form(kind, f"{_NUMBER_HINT}{prefix}(?:{shape})", pattern, canonical)
+    # Wherever a space may group digits, so may one that does not break.
+    number = re.sub(r"(?<!\[) ", "[ ]", f"{prefix}(?:{shape})").replace("[ ", "[\u00a0\u202f ")
+    return _form(kind, _NUMBER_HINT + number, f"{_NUMBER_START}({number}){_NUMBER_END}", canonical)
 
 
 PRIVATE_KEY = _form(

@@ -22,8 +22,10 @@ _QUOTED = r"""(?:"((?:[^"\\\n]|\\.)++)|\\{1,8}"([^"\\\n]++)|'([^'\n]++)|`([^`\n]
 # It ends at a space, a quote, a closing tag or the next name=value, and leaves the sentence its punctuation.
 _BARE = r"""(?![{\[(])((?:[^\s"'`\\&;,<]|[&;,](?![\w.-]{1,40}=)|<(?!/))*[^\s"'`\\&;,<.)\]}])"""
 _NOT_A_WORD = r"(?=\S{0,40}?(?:[0-9]|[^\s\w.,;:?!'\"`()*/-]|[a-z][A-Z]|[a-z]![a-z]))(?=\S{5})"
+_LAST_WORD = r" is (\w{5,64})(?<!ed)(?=[.!,]?\Z|[.!,]\s)"
 _NOTHING = re.compile(
-    r"(?i)null|none|nil|true|false|undefined|str(?:ing)?|required|missing|invalid|incorrect|expired|too|must|\*+|\s*"
+    r"(?i)null|none|nil|true|false|undefined|str(?:ing)?|\*+|\s*"
+    r"|required|missing|(?:in)?(?:valid|correct|secure)|wrong|strong|empty|expired|too|must"
 )
 
 
@@ -70,11 +72,11 @@ def _opaque(value: str) -> str | None:
     """A `token` may also be a coin or a word, an `authorization` a status, and `pwd` a folder."""
     if value.startswith("/") or (" " in value and "=" not in value):
         return None
-    return value if len(value) >= 16 or (len(value) >= 6 and any(map(str.isdigit, value))) else None
+    return value if len(value) >= 16 or (len(value) >= 6 and re.search(r"\d|[a-z][A-Z]", value)) else None
 
 
 _ASSIGNED = rf"{_ASSIGNS}(?:(?:{_QUOTE})?(?i:bearer|basic|token) {_BARE}|{_QUOTED}|{_BARE})"
-_ASSIGNED_OR_TOLD = rf"{_ASSIGNED}|{_TELLS}(?:{_QUOTED}|{_NOT_A_WORD}{_BARE})"
+_ASSIGNED_OR_TOLD = rf"{_ASSIGNED}|{_TELLS}(?:{_QUOTED}|{_NOT_A_WORD}{_BARE})|{_LAST_WORD}"
 
 NAMES = (
     _name(

@@ -11,6 +11,9 @@ from rubricstream.intake.values import deeper_than, encode, plain, unwrap
 from rubricstream.rows import Row
 from rubricstream.settings import Settings
 
+# A column named `time` may say how long a call took.
+_LONGEST_DURATION = 1e8
+
 
 class RowParser:
     """Validates and redacts. Whatever it returns can be stored and encoded."""
@@ -51,12 +54,15 @@ class RowParser:
         success, ends = get("success"), get("session_end")
         if role is not None:
             role = (name(role, "role") or "").lower() or None
+        seconds = None if time is None else read_time(time, self._time_format)
+        if seconds is not None and seconds < _LONGEST_DURATION and "time" in record and record["time"] == time:
+            seconds, extra = None, (extra or {}) | {"time": time}
         row = Row(
             row_id,
             session_id or row_id,
             agent,
             action,
-            None if time is None else read_time(time, self._time_format),
+            seconds,
             role,
             None if tool is None else name(tool, "tool"),
             unwrap(arguments) if type(arguments) is str else arguments,

@@ -23,7 +23,7 @@ _HIDDEN_BY_ESCAPES = r"\\[ubf]"
 _REDACTED = re.compile(rf"{SCHEME}{STAND_IN.pattern}")
 _REDACTED_EMAIL = re.compile(rf"{STAND_IN.pattern}@[\w.-]+")
 _SCHEME = re.compile(SCHEME)
-_ESCAPE = re.compile(r"\\+(?:u00([2-7][0-9a-fA-F])|/)")
+_ESCAPE = re.compile(r"(?<!\\)\\++(?:u00([2-7][0-9a-fA-F])|/)")
 _OPENS_CONTAINER = re.compile(r"""([\w.-]{1,64})\\*["']?\s{0,8}:\s{0,8}[{\[]""")
 _LONGEST_NAME = 128
 _SHORTEST_ECHO = 6
@@ -173,7 +173,8 @@ class Redactor:
         done = 0
         for start, end in form.find(text):
             value = text[start:end]
-            redacted = STAND_IN.fullmatch(value) if form is EMAIL else STAND_IN.search(value)
+            # After a backslash, a stand-in's first letter has been taken for an escape.
+            redacted = STAND_IN.search(text, max(0, start - 1), end)
             if not redacted and (canonical := form.canonical(value)) is not None:
                 echoes[value] = stand_in(self._key, form.kind, canonical)
                 pieces += (text[done:start], echoes[value])

@@ -33,10 +33,10 @@ def read_documents(head: bytes, stream: IO[bytes], columns: Columns, settings: S
         return read_json_lines(text, limit)
     if chosen == "json":
         return read_json(text, limit)
+    if "\0" in start[:16]:
+        raise InputError(f"found binary data, {NOT_TEXT}")
     if chosen not in _DELIMITERS and (_JSON_START.match(start) or not start.strip()):
         return read_json_lines(text, limit) if is_json_lines(start) else read_json(text, limit)
-    if "\0" in start[:100]:
-        raise InputError(f"found binary data, {NOT_TEXT}")
     header = find_header(start, _DELIMITERS.get(chosen or "", ",\t;|"), columns)
     if chosen not in _DELIMITERS and _JSON_LINE.search(start) and (header is None or not header.is_known):
         return read_json_lines(text, limit)

@@ -1,0 +1,25 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from rubricstream.settings import load_settings
+from rubricstream_ingest.files import read_rows
+
+
+@pytest.fixture
+def rejected():
+    return []
+
+
+@pytest.fixture
+def read(rejected):
+    """Write content to a file and read its rows. A list becomes JSON Lines."""
+
+    def write_and_read(content, name="log", **settings):
+        if isinstance(content, list | dict):
+            content = "".join(json.dumps(line) + "\n" for line in (content if isinstance(content, list) else [content]))
+        Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return list(read_rows([name], load_settings(**settings), rejected.append))
+
+    return write_and_read
