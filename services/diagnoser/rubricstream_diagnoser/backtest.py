@@ -23,6 +23,8 @@ ACCEPTED_RATE = 0.01
 CATCH_SLACK = 0.02
 
 _PLANTED_SESSIONS = 40
+# 99% rather than 95%, since an agent's rubrics put hundreds of items to this test.
+_SURE = 2.58
 
 
 def backtest(rubric: Rubric, sessions: Sequence[Session]) -> Backtest:
@@ -46,7 +48,7 @@ def noisy_items(backtest: Backtest) -> list[str]:
     return [
         item_id
         for item_id, trial in backtest.items.items()
-        if trial.alarmed_sessions > 1 and wilson(trial.false_alarms, trial.rows)[0] > NOISY_RATE
+        if trial.alarmed_sessions > 1 and wilson(trial.false_alarms, trial.rows, _SURE)[0] > NOISY_RATE
     ]
 
 

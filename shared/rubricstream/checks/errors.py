@@ -27,12 +27,15 @@ _WORDING = re.compile(
 )
 # Longer text that holds such words is more likely about an error than one itself.
 _SHORT = 200
+_SPEECH = frozenset(("reply", "message", "respond", "response", "answer"))
 _FAILED = ("error", "failure")
 
 
 def is_reply(row: Row) -> bool:
     """Whether the agent spoke, rather than called a tool."""
-    return row.arguments is None and row.tool is None and row.success is None and row.role != "user"
+    if row.arguments is not None or row.tool is not None or row.role == "user":
+        return False
+    return row.action in _SPEECH or row.role == "assistant" or (row.success is None and type(row.response) is str)
 
 
 def reads_as_error(response: Any, *, loosely: bool = False) -> bool:

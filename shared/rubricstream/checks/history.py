@@ -24,6 +24,11 @@ def words(value: Any) -> list[bytes]:
     return _json_words(_encode(value))
 
 
+def is_among(value: Any, known: set[bytes]) -> bool:
+    wanted = words(value)
+    return bool(wanted) and known.issuperset(wanted)
+
+
 def _json_words(encoded: bytes) -> list[bytes]:
     if b"\\" in encoded:
         encoded = encoded.replace(b"\\\\", b" ").replace(b"\\n", b" ").replace(b"\\t", b" ")
@@ -123,16 +128,19 @@ class History:
         """What results last said of the record whose `key` has this value."""
 
         def absorb(records: dict[str | int, dict[str, Any]], row: Row) -> None:
-            for record in objects_in(row.response):
+            for record in objects_in(row.response) if _encode(key) in _encode(row.response) else ():
                 if type(identity := record.get(key)) in (str, int):
                     records.setdefault(identity, {}).update(record)  # type: ignore[arg-type]
 
         return self.index(("records", key), self.results, dict, absorb).get(value)
 
     def same_call(self, row: Row) -> Row | None:
-        """An earlier call of this action, with the same arguments, that did not err."""
-        earlier = self.results_of(row.action)
-        return self.index(("calls", row.action), earlier, dict, _absorb_call).get(_call(row)) if earlier else None
+        """An earlier call with the same arguments that did not err, unless a later one changed that record again."""
+        if not (earlier := self.results_of(row.action)):
+            return None
+        latest: dict[bytes, Row] = self.index(("calls", row.action), earlier, dict, _absorb_call)
+        found = latest.get(_target(row))
+        return found if found is not None and found.arguments == row.arguments else None
 
 
 def _absorb_words(index: set[bytes], row: Row) -> None:
@@ -144,11 +152,17 @@ def _absorb_argument_words(index: set[bytes], row: Row) -> None:
 
 
 def _absorb_call(index: dict[bytes, Row], row: Row) -> None:
-    index.setdefault(_call(row), row)
+    index[_target(row)] = row
 
 
-def _call(row: Row) -> bytes:
-    return _encode_sorted((row.tool, row.arguments))
+def _target(row: Row) -> bytes:
+    """What a call acts on: the ids among its arguments, or all of them."""
+    arguments = row.arguments
+    if type(arguments) is dict:
+        arguments = {
+            key: arguments[key] for key in arguments if key == "id" or key.endswith(("_id", "Id"))
+        } or arguments
+    return _encode_sorted((row.tool, arguments))
 
 
 @lru_cache(maxsize=1024)

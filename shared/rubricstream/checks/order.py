@@ -5,7 +5,7 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field
 
-from rubricstream.checks.base import IDLE, Kind, Name, Phrases, Result, Roles, Test, Wording, listed, sentence, slug
+from rubricstream.checks.base import IDLE, Kind, Name, Phrases, Result, Roles, Test, Wording, listed
 from rubricstream.checks.fields import FieldPath, label, reader, root, show, text_of
 from rubricstream.checks.history import History, words
 from rubricstream.checks.text import phrase_finder
@@ -51,13 +51,11 @@ class After(Kind, frozen=True):
 
     @classmethod
     def wording(cls, checks: Sequence[Self]) -> Wording:
-        text = ", and ".join(
-            f"{listed(check.actions, 'or')} was called first"
-            + (f" for the same {label(check.same)}" if check.same else "")
+        steps = [
+            listed(check.actions, "or") + (f" for the same {label(check.same)}" if check.same else "")
             for check in checks
-        )
-        actions = [action for check in checks for action in check.actions]
-        return Wording(slug("after", *actions), sentence(text), "a skipped step")
+        ]
+        return Wording("earlier-steps", f"The call comes after {', and after '.join(steps)}.", "a skipped step")
 
 
 class NoRepeat(Kind, frozen=True):

@@ -16,6 +16,18 @@ def is_empty(value: Any) -> bool:
     return value is None or (type(value) in (list, dict) and not value)
 
 
+def _mentions(text: str, part: str) -> bool:
+    """Order 12 is not in order 123."""
+    start = text.find(part)
+    while start >= 0:
+        end = start + len(part)
+        runs_in = part[:1].isdigit() and text[start - 1 : start].isdigit()
+        if not runs_in and not (part[-1:].isdigit() and text[end : end + 1].isdigit()):
+            return True
+        start = text.find(part, start + 1)
+    return False
+
+
 class NoError(Kind, frozen=True):
     """`success` is not false. Where it is missing, the response does not read as an error."""
 
@@ -34,7 +46,7 @@ class NoError(Kind, frozen=True):
 
     @classmethod
     def wording(cls, checks: Sequence[Self]) -> Wording:
-        return Wording("no-error", "The action ends without an error.", "an error")
+        return Wording("no-error", "The action ends without error.", "an error")
 
 
 class NoErrorText(Kind, frozen=True):
@@ -65,7 +77,7 @@ class NoErrorText(Kind, frozen=True):
 
     @classmethod
     def wording(cls, checks: Sequence[Self]) -> Wording:
-        return Wording("no-hidden-error", "A reported success carries no error message.", "a hidden error")
+        return Wording("no-error", "A reported success carries no error message.", "an error")
 
 
 class NotEmpty(FieldKind, frozen=True):
@@ -110,7 +122,7 @@ class Echoes(FieldKind, frozen=True):
             text = " ".join(map(text_of, given)).casefold()
             for value in asked:
                 plain = text_of(value).casefold()
-                if plain not in text and text_of([plain])[2:-2] not in text:
+                if not _mentions(text, plain) and not _mentions(text, text_of([plain])[2:-2]):
                     return f"{self.subject} is {show(value)}, but {place} is {show(given[0])}"
             return None
 

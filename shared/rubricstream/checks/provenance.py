@@ -72,7 +72,7 @@ class Sourced(FieldKind, frozen=True):
         return "appears in no earlier response" + (" and no user turn" if self.user and history.turns else "")
 
     def implies(self, other: Self) -> bool:
-        if (self.field, self.part) != (other.field, other.part) or self.user > other.user:
+        if self.field != other.field or self.part not in ("whole", other.part) or self.user > other.user:
             return False
         if not self.responses or (other.responses and not other.narrow):
             return True

@@ -208,7 +208,9 @@ class Ends(SessionKind, frozen=True):
         return Wording(
             slug("never-ends" if checks[0].never else "ends", *checks[0].on),
             f"The session {listed(claims)}.",
-            "such an ending" if checks[0].never else "any other ending",
+            f"ending on {listed((_ENDINGS[how] for how in checks[0].on), 'or')}"
+            if checks[0].never
+            else "any other ending",
         )
 
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, FiniteFloat, model_validator
 
-from rubricstream.checks.base import IDLE, FieldKind, Result, Roles, Scalar, Test, Wording, listed, sentence
+from rubricstream.checks.base import IDLE, UNKNOWN, FieldKind, Result, Roles, Scalar, Test, Wording, listed, sentence
 from rubricstream.checks.fields import leaf, parent, reader, show, steps
-from rubricstream.checks.history import History
+from rubricstream.checks.history import History, is_among
 from rubricstream.rows import Row
 
 JsonType = Literal["string", "integer", "number", "boolean", "array", "object", "null"]
@@ -72,7 +72,7 @@ def number_in(value: Any) -> float | None:
 
 
 def _names(checks: Sequence[FieldKind], word: str = "and") -> str:
-    names = list(dict.fromkeys(check.name for check in checks))
+    names = sorted(dict.fromkeys(check.name for check in checks), key=lambda name: "." in name)
     return listed(names if len(names) <= 7 else [*names[:5], f"{len(names) - 5} more fields"], word)
 
 
@@ -253,7 +253,7 @@ class InRange(FieldKind, frozen=True):
 
     @classmethod
     def wording(cls, checks: Sequence[Self]) -> Wording:
-        text = listed(f"{check.subject} is {check.expected}" for check in checks)
+        text = ", and ".join(f"{check.subject} is {check.expected}" for check in checks)
         if len(text) > _BRIEF and len(checks) > 1:
             text = f"{_names(checks)} are within their usual ranges"
         return Wording(f"{checks[0].side}-ranges", sentence(text), "a number out of range")
@@ -264,10 +264,12 @@ class OneOf(FieldKind, frozen=True):
 
     kind: Literal["one_of"] = "one_of"
     values: tuple[Scalar, ...] = Field(min_length=1, max_length=20)
+    or_asked: bool = False
+    """Any other value that the user said is allowed too."""
 
     @property
     def expected(self) -> str:
-        return listed(map(show, self.values), "or")
+        return listed([*map(show, self.values), *["what the user asked for"] * self.or_asked], "or")
 
     def compile(self, roles: Roles) -> Test:
         allowed = frozenset(self.values)
@@ -275,18 +277,26 @@ class OneOf(FieldKind, frozen=True):
         def test(value: Any, row: Row, history: History) -> Result:
             if value is None or type(value) in (list, dict):
                 return IDLE
-            return None if value in allowed else f"{self.subject} is {show(value)}, not {self.expected}"
+            if value in allowed:
+                return None
+            if self.or_asked and history.cut:
+                return UNKNOWN
+            if self.or_asked and is_among(value, history.user_words()):
+                return None
+            return f"{self.subject} is {show(value)}, not {self.expected}"
 
         return self.each_value(test)
 
     def implies(self, other: Self) -> bool:
-        return self.field == other.field and set(self.values) <= set(other.values)
+        return self.field == other.field and set(self.values) <= set(other.values) and self.or_asked <= other.or_asked
 
     @classmethod
     def wording(cls, checks: Sequence[Self]) -> Wording:
         first = checks[0]
         if first.field == "response" and len(checks) == 1:
-            return Wording("response-values", f"A response in plain text reads {first.expected}.", "any other text")
+            return Wording(
+                "response-values", f"The response reads {first.expected} whenever it is text.", "any other text"
+            )
         text = ", and ".join(f"{check.subject} is {check.expected}" for check in checks)
         if len(text) > 2 * _BRIEF:
             text = f"{_names(checks)} {'has a known value' if len(checks) == 1 else 'have known values'}"

@@ -26,6 +26,12 @@ class HasState(FieldKind, frozen=True):
     def expected(self) -> str:
         return listed(map(show, self.values), "or")
 
+    @property
+    def claim(self) -> str:
+        if len(self.values) == 1 and type(self.values[0]) is bool:
+            return f"{_thing(self.name)} was {'' if self.values[0] else 'not '}marked {self.attribute}"
+        return f"{_thing(self.name)} had {self.attribute} {self.expected}"
+
     def compile(self, roles: Roles) -> Test:
         def test(value: Any, row: Row, history: History) -> Result:
             record = history.record(self.key, value) if type(value) in (str, int) else None
@@ -43,7 +49,7 @@ class HasState(FieldKind, frozen=True):
 
     @classmethod
     def wording(cls, checks: Sequence[Self]) -> Wording:
-        text = listed(f"{_thing(check.name)} had {check.attribute} {check.expected}" for check in checks)
+        text = listed(check.claim for check in checks)
         first = checks[0]
         return Wording(slug("state", first.name, first.attribute), f"When last seen, {text}.", "the wrong state")
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import filterfalse
 from typing import Any, ClassVar, Literal, Self
 
 from rubricstream.checks.base import IDLE, FieldKind, Phrases, Result, Roles, Test, Wording, listed, sentence, slug
@@ -104,12 +105,8 @@ def _ids(value: Any) -> list[bytes]:
     """Long words with digits in them, other than quantities such as 1000ml and examples such as W0000000."""
     return [
         word
-        for word in words(value)
-        if len(word) >= _ID_LENGTH
-        and not word.isalpha()
-        and not _QUANTITY(word)
-        and not word.endswith(b"0000")
-        and b"12345" not in word
+        for word in filterfalse(bytes.isalpha, words(value))
+        if len(word) >= _ID_LENGTH and not _QUANTITY(word) and b"0000" not in word and b"12345" not in word
     ]
 
 

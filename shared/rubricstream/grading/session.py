@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from rubricstream.checks import History
+from rubricstream.checks import History, parts
 from rubricstream.checks.errors import erred
 from rubricstream.checks.outcome import NoError
 from rubricstream.checks.session import Recovered, unrecovered
@@ -53,7 +53,8 @@ class SessionGrader:
     def preview(self, row: Row, rubrics: RubricSet) -> Verdict:
         """Check a call before it is made. Nothing is remembered."""
         compiled = rubrics.compiled(row.agent, row.action)
-        return compiled.grade(row, self._history, made=False) if compiled else _unmeasured(row)
+        history = History(cut=True) if _stands_alone(row) else self._history
+        return compiled.grade(row, history, made=False) if compiled else _unmeasured(row)
 
     def finish(self, rubrics: RubricSet, *, ended: bool = True) -> Verdict:
         """The session's verdict, from its rows' breaches and its own rubric, whose items wait until it has `ended`."""
@@ -96,13 +97,15 @@ class SessionGrader:
             breaches = [(compiled.items[breach.item], breach) for breach in (*verdict.failed, *verdict.context)]
             if erred(row) and row.id not in standing and (row.id in calls or self._history.cut):
                 breaches = [
-                    (item, breach)
-                    for item, breach in breaches
-                    if item.origin != "mined" and not isinstance(item.check, NoError)
+                    (item, breach) for item, breach in breaches if item.origin != "mined" and not _is_about_errors(item)
                 ]
             fatal = fails((item for item, _ in breaches), compiled.rubric.fail_at)
             for item, breach in breaches:
                 yield item, replace(breach, id=row.id, action=row.action), fatal
+
+
+def _is_about_errors(item: Item) -> bool:
+    return item.check is not None and NoError() in parts(item.check)[1]
 
 
 def lacks_history(session: Session) -> bool:

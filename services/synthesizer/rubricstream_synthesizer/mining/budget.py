@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from rubricstream_synthesizer.mining.candidates import Candidate
 
 ROW_ALLOWANCE = 0.008
-SESSION_ALLOWANCE = 0.08
+SESSION_ALLOWANCE = 0.07
 
 
 def afford(
@@ -40,4 +40,8 @@ def afford(
 def _merit(candidate: Candidate) -> float:
     """Breaches that go with errors are likely to be mistakes where the tool let them through, too."""
     failures = len(candidate.failures)
-    return candidate.worth * (candidate.rows + 20 * candidate.errors_foreseen) / failures if failures else float("inf")
+    return (
+        candidate.worth * (len(candidate.sessions) + 10 * candidate.errors_foreseen) / failures
+        if failures
+        else float("inf")
+    )

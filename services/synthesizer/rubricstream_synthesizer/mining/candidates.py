@@ -11,6 +11,10 @@ from rubricstream.rubrics.evidence import Evidence
 from rubricstream.sessions import Session
 from rubricstream_synthesizer.mining.sample import TOLERANCE, Sample
 
+MINOR = 4
+"""The worth below which a check is a nicety."""
+MINOR_TOLERANCE = 0.01
+
 
 @dataclass(eq=False)
 class Candidate:
@@ -33,7 +37,9 @@ class Candidate:
 
     @property
     def supported(self) -> bool:
-        return self.holds and len(self.sessions) >= self.support
+        """A check that says little must hold all the more often."""
+        steady = self.worth >= MINOR or len(self.failures) <= MINOR_TOLERANCE * self.rows
+        return self.holds and steady and len(self.sessions) >= self.support
 
     def note(self, result: object, session: int, row_id: str) -> None:
         if result is not IDLE and result is not UNKNOWN:

@@ -44,7 +44,7 @@ def _by(path: str, sample: Sample) -> Iterator[Candidate]:
     for value in sorted(cases, key=lambda value: (-len(cases[value]), value))[:_CASES]:
         if not is_quotable(value) or len({session for session, _ in cases[value]}) < _SUPPORT:
             continue
-        case = Sample(sample.action, sample.role, cases[value])
+        case = Sample(sample.action, sample.role, cases[value], sample.requests)
         others = [[row for _, row in rows[:_ROWS_COMPARED]] for other, rows in cases.items() if other != value]
         found = [*shapes.argument_shapes(case), Candidate(NotEmpty(), worth=5, support=_SUPPORT)]
         for candidate in found:
@@ -58,5 +58,6 @@ def _sets_apart(candidate: Candidate, others: list[list[Row]]) -> bool:
     """Whether nearly all of another case's rows breach it. Anything less may be a habit of the sampled users."""
     test, history = compile_check(candidate.check, {}), History()
     return any(
-        len(rows) >= 3 and sum(type(test(row, history)) is str for row in rows) >= 0.9 * len(rows) for rows in others
+        len(rows) >= _SUPPORT and sum(type(test(row, history)) is str for row in rows) >= 0.9 * len(rows)
+        for rows in others
     )

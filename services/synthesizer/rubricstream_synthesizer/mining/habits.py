@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from rubricstream.checks import History, combine
 from rubricstream.checks.fields import root
-from rubricstream.checks.session import Ends, Occurs, Opened, Recovered, Said, ending
+from rubricstream.checks.session import Ends, Occurs, Opened, Recovered, Said
 from rubricstream_synthesizer.mining.candidates import Candidate
-from rubricstream_synthesizer.mining.names import looks_like_id, name_words
+from rubricstream_synthesizer.mining.names import looks_like_id
+from rubricstream_synthesizer.mining.roles import verb_of
 from rubricstream_synthesizer.mining.sample import TOLERANCE, Sample
 
 _SUPPORT = 20
@@ -19,19 +20,18 @@ def propose(histories: Sequence[History], samples: Mapping[str, Sample]) -> Iter
     yield Candidate(Recovered(), worth=10, support=0, given=True)
     if len(histories) < _SUPPORT:
         return
-    endings = Counter(ending(history.rows[-1], roles) for history in histories)
-    if rare := tuple(how for how in ("call", "error", "question") if endings[how] * 100 <= len(histories)):
-        yield Candidate(Ends(on=rare, never=True), worth=5, support=_SUPPORT)
+    yield Candidate(Ends(on=("call", "error"), never=True), worth=5, support=_SUPPORT)
     # Twice what the longest sessions need is a loop rather than a hard task.
     for role in (None, "write"):
         counts = sorted(sum(role in (None, roles[row.action]) for row in history.calls) for history in histories)
         if most := counts[-1 - len(counts) // 200]:
             yield Candidate(Occurs(role=role, max=-(-2 * most // 5) * 5), worth=6, support=_SUPPORT)
-    yield Candidate(Occurs(min=1), worth=3, support=_SUPPORT)
     done = Counter(action for history in histories for action in history.actions())
     for action in sorted(done):
         if done[action] >= (1 - TOLERANCE) * len(histories):
             yield Candidate(Occurs(action=action, min=1), worth=4, support=_SUPPORT)
+    if len(histories) not in done.values():
+        yield Candidate(Occurs(min=1), worth=3, support=_SUPPORT)
     busiest = sorted((action for action in done if done[action] >= _SUPPORT), key=lambda name: (-done[name], name))
     for action in busiest[:_REQUESTS]:
         if roles[action] == "write" and done[action] * 2 < len(histories):
@@ -40,11 +40,10 @@ def propose(histories: Sequence[History], samples: Mapping[str, Sample]) -> Iter
 
 
 def _requests(action: str) -> Iterator[Candidate]:
-    """A user who opens with a word of a write's own name gets that write."""
-    for word in dict.fromkeys(name_words(action.rpartition(".")[2])):
-        if len(word) > 3:
-            asked = Said(by="user", turn="first", phrases=(word,))
-            yield Candidate(combine([asked], [Occurs(action=action, min=1)]), worth=3.5, support=_SUPPORT)
+    """A user who opens with a write's own verb gets that write."""
+    if verb := verb_of(action):
+        asked = Said(by="user", turn="first", phrases=(verb,))
+        yield Candidate(combine([asked], [Occurs(action=action, min=1)]), worth=3.5, support=_SUPPORT)
 
 
 def _lists(reads: Sequence[Sample]) -> Iterator[Candidate]:

@@ -1,12 +1,15 @@
 """From the checks that hold to a short list of items."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rubricstream.checks import Check, combine, describe, implies, parts
+from rubricstream.checks.base import FieldKind
 from rubricstream.checks.vocabulary import MAX_GROUP, Simple
+from rubricstream.rubrics.criteria import TARGET_WORDS, render_criteria
 from rubricstream.rubrics.evidence import ESTABLISHED_AFTER
 from rubricstream.rubrics.model import Item
-from rubricstream_synthesizer.mining.candidates import Candidate, evidence_of
+from rubricstream_synthesizer.mining.candidates import MINOR, Candidate, evidence_of
 
 # An established item is hard to loosen, so it takes in no check that rests on a handful of sessions.
 _MEMBER_SUPPORT = 10
@@ -17,15 +20,21 @@ def items_from(chosen: Sequence[Candidate]) -> list[Item]:
     groups: dict[str, list[Candidate]] = {}
     for candidate in sorted(_strictest(chosen), key=lambda each: -each.worth):
         groups.setdefault(describe(candidate.check).id, []).append(candidate)
-    return [_item(members[:MAX_GROUP]) for members in groups.values()]
+    items: list[Item] = []
+    for members in groups.values():
+        item = _item(members[:MAX_GROUP])
+        if members[0].worth >= MINOR or len(render_criteria([*items, item]).split()) <= TARGET_WORDS:
+            items.append(item)
+    return items
 
 
 def _strictest(chosen: Sequence[Candidate]) -> list[Candidate]:
     kept: list[Candidate] = []
     for candidate in chosen:
         if not any(implies(other.check, candidate.check) for other in kept):
-            kept = [other for other in kept if not implies(candidate.check, other.check)]
-            kept.append(candidate)
+            looser = [other for other in kept if implies(candidate.check, other.check)]
+            worth = max(each.worth for each in (candidate, *looser))
+            kept = [*(other for other in kept if other not in looser), replace(candidate, worth=worth)]
     return kept
 
 
@@ -54,10 +63,15 @@ def tightened(kept: Item, mined: Item | None) -> Item:
     (conditions, old), (new_conditions, new) = parts(kept.check), parts(mined.check)
     if conditions != new_conditions or implies(kept.check, mined.check):
         return kept
-    added = [member for member in new if not any(implies(other, member) for other in old)]
-    members: list[Simple] = [*(each for each in old if not any(implies(other, each) for other in added)), *added]
-    if len(members) > MAX_GROUP:
+    # Narrowing a range to each new sample would ratchet it shut, so only fields that had no such check are added.
+    covered = {_topic(member) for member in old}
+    members = [*old, *(member for member in new if _topic(member) not in covered)]
+    if len(members) == len(old) or len(members) > MAX_GROUP:
         return kept
     check: Check = combine(conditions, members)
     _, text, violation = describe(check)
     return kept.model_copy(update={"check": check, "text": text, "violation": violation, "evidence": mined.evidence})
+
+
+def _topic(check: Simple) -> object:
+    return (check.kind, check.field) if isinstance(check, FieldKind) else check

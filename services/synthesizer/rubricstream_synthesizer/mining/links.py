@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import permutations
 from typing import Any
 
 from rubricstream.checks import History
-from rubricstream.checks.fields import leaf, reader
+from rubricstream.checks.fields import leaf, reader, text_of
 from rubricstream.checks.history import objects_in, words
 from rubricstream.checks.order import After, Agreed, NoRepeat
 from rubricstream.checks.provenance import Sourced
@@ -18,6 +19,7 @@ from rubricstream_synthesizer.mining.names import (
     is_field_name,
     is_quotable,
     looks_like_id,
+    name_words,
     names_identity,
     names_particulars,
 )
@@ -26,6 +28,7 @@ from rubricstream_synthesizer.mining.sample import TOLERANCE, Column, Sample
 _ID_FIELDS = 8
 _VALUES_PER_ROW = 10
 _EARLIER_STEPS = 4
+_READS_COMPARED = 100
 _CONSENT = ("yes", "confirm", "proceed", "go ahead", "please")
 
 Place = tuple[str, str]
@@ -37,8 +40,21 @@ def propose(sessions: Sequence[Session], samples: Mapping[str, Sample]) -> dict[
     for _, row, history in replay(sessions, (sample for sample in samples.values() if sample.role != "reply")):
         if not history.cut and samples[row.action].is_usable(row):
             observers[row.action].observe(row, history)
-    base_rates = _BaseRates(samples)
-    return {action: list(observer.candidates(base_rates)) for action, observer in observers.items()}
+    base_rates, alternatives = _BaseRates(samples), _alternatives(samples)
+    return {action: list(observer.candidates(base_rates, alternatives)) for action, observer in observers.items()}
+
+
+def _alternatives(samples: Mapping[str, Sample]) -> dict[str, str]:
+    """For a read, another that does the same job: it returns the same things, and sessions seldom use both."""
+    reads = [sample for sample in samples.values() if sample.role == "read" and len(sample.good) >= 5][:_READS_COMPARED]
+    results = {sample.action: {text_of(row.response) for _, row in sample.good if row.response} for sample in reads}
+    users = {sample.action: {session for session, _ in sample.good} for sample in reads}
+    alternatives = {}
+    for action, other in permutations(results, 2):
+        alike = len(results[action] & results[other]) >= 2 or name_words(action)[:3] == name_words(other)[:3] != []
+        if alike and len(users[action] & users[other]) * 4 < min(len(users[action]), len(users[other])):
+            alternatives[action] = other
+    return alternatives
 
 
 def _is_reference(path: str, column: Column) -> bool:
@@ -112,14 +128,14 @@ class _Observer:
             if type(state) in (str, bool):
                 self._states.setdefault((path, key, attribute), Counter())[state] += 1
 
-    def candidates(self, base_rates: _BaseRates) -> Iterator[Candidate]:
+    def candidates(self, base_rates: _BaseRates, alternatives: Mapping[str, str]) -> Iterator[Candidate]:
         role = self._sample.role
         if role == "reply":
-            yield Candidate(Grounded(what="ids"), worth=4, support=20)
+            yield Candidate(Grounded(what="ids"), worth=3, support=20)
             yield Candidate(Grounded(what="amounts"), worth=2, support=20)
             return
         yield from self._sources()
-        yield from self._steps()
+        yield from self._steps(alternatives)
         if role == "write":
             yield Candidate(NoRepeat(), worth=8, support=3)
             yield Candidate(Agreed(), worth=2, support=20)
@@ -128,21 +144,27 @@ class _Observer:
 
     def _sources(self) -> Iterator[Candidate]:
         for path, places in self._places.items():
-            yield Candidate(Sourced(field=path), worth=8.5, support=5)
+            yield Candidate(Sourced(field=path), worth=8.5, support=3)
             if any("@" in text for text in self._sample.columns[path].texts):
                 yield Candidate(Sourced(field=path, part="domain"), worth=6, support=5)
-            elif cover := _cover([found for found in places if found and ("user", "") not in found], leaf(path)):
+            elif cover := _cover(places):
                 keys, actions = (tuple(sorted(name for sort, name in cover if sort == of)) for of in ("key", "action"))
-                yield Candidate(Sourced(field=path, keys=keys, actions=actions), worth=8.5, support=5)
+                yield Candidate(Sourced(field=path, keys=keys, actions=actions), worth=8.5, support=3)
 
-    def _steps(self) -> Iterator[Candidate]:
+    def _steps(self, alternatives: Mapping[str, str]) -> Iterator[Candidate]:
         usual = (1 - TOLERANCE) * self._rows
         steps = [action for action, count in self._earlier.items() if count >= usual and action != self._sample.action]
         for action in sorted(steps, key=lambda action: (-self._earlier[action], action))[:_EARLIER_STEPS]:
             same = max(self._readers, key=lambda path: self._earlier_for[action, path], default=None)
             if same and self._earlier_for[action, same] >= usual:
-                yield Candidate(After(actions=(action,), same=same), worth=7.5, support=6)
-            yield Candidate(After(actions=(action,)), worth=6.5, support=8)
+                yield Candidate(After(actions=(action,), same=same), worth=7.5, support=4)
+            other = alternatives.get(action, self._sample.action)
+            check = After(actions=(action,) if other == self._sample.action else tuple(sorted((action, other))))
+            # A step that supplies an argument is needed. One that merely comes first may be a habit.
+            if any(sum(("action", action) in found for found in own) * 2 > len(own) for own in self._places.values()):
+                yield Candidate(check, worth=7, support=4)
+            else:
+                yield Candidate(check, worth=5 if self._sample.role == "write" else 2, support=10)
 
     def _linked(self, base_rates: _BaseRates) -> Iterator[Candidate]:
         keys = {
@@ -165,19 +187,18 @@ class _Observer:
                         yield Candidate(InRecord(field=path, of=owner, key=key), worth=4, support=20)
 
 
-def _cover(places: list[set[Place]], own_name: str) -> list[Place]:
-    """A few places that between them gave every value. Keys say more than actions, so they are tried first."""
-    cover: list[Place] = []
+def _cover(places: list[set[Place]]) -> list[Place]:
+    """The keys under which the values usually stood, and the actions that gave those which stood under none."""
+    counts = Counter(place for found in places for place in found if place[0] == "key" and _is_id_key(place[1]))
     enough = max(2, TOLERANCE * len(places))
-    while places and len(cover) < 5:
-        counts = Counter(place for found in places for place in found)
-        keys = [place for place in counts if place[0] == "key" and counts[place] >= enough and _is_id_key(place[1])]
-        options = keys or [place for place in counts if place[0] == "action"]
-        if not options:
-            break
-        best = min(options, key=lambda place: (-counts[place], place[1] != own_name, place))
-        cover.append(best)
-        places = [found for found in places if best not in found]
+    cover = [place for place in sorted(counts, key=lambda place: (-counts[place], place)) if counts[place] >= enough][
+        :5
+    ]
+    left = [found for found in places if found and found.isdisjoint([*cover, ("user", "")])]
+    for _ in range(5):
+        if actions := Counter(place for found in left for place in found if place[0] == "action"):
+            cover.append(min(actions, key=lambda place: (-actions[place], place)))
+            left = [found for found in left if cover[-1] not in found]
     return cover
 
 

@@ -15,7 +15,7 @@ from rubricstream_synthesizer.mining.budget import afford
 from rubricstream_synthesizer.mining.candidates import Candidate, evidence_of, try_on_rows, try_on_sessions
 from rubricstream_synthesizer.mining.items import items_from, tightened
 from rubricstream_synthesizer.mining.roles import role_of
-from rubricstream_synthesizer.mining.sample import Sample
+from rubricstream_synthesizer.mining.sample import Request, Sample
 
 # More rows than this teach a cluster nothing new, and no single session may fill the sample.
 _SAMPLE_ROWS = 2000
@@ -35,16 +35,21 @@ class Miner:
             for row in session.rows:
                 if not row.is_context:
                     by_action.setdefault(row.action, []).append((number, row))
-        self._samples = {action: _sample(action, by_action[action]) for action in sorted(by_action)}
+        requests = _requests(self._sessions)
+        self._samples = {action: _sample(action, by_action[action], requests) for action in sorted(by_action)}
         self.roles: dict[str, ActionRole] = {action: sample.role for action, sample in self._samples.items()}
 
     def items(self, action: str | None, keep: Sequence[Item] = ()) -> list[Item]:
         """The items of a cluster, or of the session rubric. Those of `keep` that still hold come first."""
         mined = {item.id: item for item in items_from(self._chosen.get(action, []))}
         tried = self._try(action, [item for item in keep if item.enabled])
-        kept = [
-            tightened(item, mined.pop(item.id, None)) for item in keep if item.id not in tried or tried[item.id].holds
-        ]
+        kept = []
+        for item in keep:
+            successor = mined.pop(item.id, None)
+            if item.id not in tried or tried[item.id].holds:
+                kept.append(tightened(item, successor))
+            elif successor:
+                kept.append(successor)
         return [*kept, *mined.values()][: max(len(kept), _MINED_ITEMS)]
 
     def admit(self, action: str | None, proposed: Sequence[Item]) -> list[Item]:
@@ -52,8 +57,8 @@ class Miner:
         tried = self._try(action, [item for item in proposed if not holds_stand_in(item.model_dump_json())])
         admitted = []
         for item in proposed:
-            # Proposals come after the budget is shared out, so they get a fifth of the usual tolerance.
-            if (found := tried.pop(item.id, None)) and found.supported and len(found.failures) * 100 <= found.rows:
+            # Proposals come after the budget is shared out, so they count as minor and get little tolerance.
+            if (found := tried.pop(item.id, None)) and found.supported:
                 evidence = evidence_of([found])
                 provisional = evidence.sessions < ESTABLISHED_AFTER
                 admitted.append(item.model_copy(update={"evidence": evidence, "provisional": provisional}))
@@ -101,7 +106,13 @@ class Miner:
         return {action: [each for each in group if each in afforded] for action, group in candidates.items()}
 
 
-def _sample(action: str, rows: list[tuple[int, Row]]) -> Sample:
+def _requests(sessions: Sequence[Session]) -> list[Request]:
+    # An opening that most sessions share is a fixed prompt, and says nothing of what was asked.
+    varied = len({session.group for session in sessions}) * 10 > len(sessions)
+    return [Request(each.group if varied else each.key, History(each.rows).user_words()) for each in sessions]
+
+
+def _sample(action: str, rows: list[tuple[int, Row]], requests: list[Request]) -> Sample:
     taken = rows
     if len(rows) > _SAMPLE_ROWS:
         by_session: dict[int, list[tuple[int, Row]]] = {}
@@ -109,4 +120,4 @@ def _sample(action: str, rows: list[tuple[int, Row]]) -> Sample:
             by_session.setdefault(pair[0], []).append(pair)
         share = max(_ROWS_PER_SESSION, _SAMPLE_ROWS // len(by_session))
         taken = [pair for own in by_session.values() for pair in own[:: -(-len(own) // share)]][:_SAMPLE_ROWS]
-    return Sample(action, role_of(action, [row for _, row in taken]), taken, len(rows) / len(taken))
+    return Sample(action, role_of(action, [row for _, row in taken]), taken, requests, len(rows) / len(taken))

@@ -17,6 +17,12 @@ _VERBS: dict[str, ActionRole] = {**dict.fromkeys(_READS.split(), "read"), **dict
 _HANDOFFS = {"handoff", "handover", "escalate", "escalation", "human"}
 
 
+def verb_of(action: str) -> str | None:
+    # In `issue.get` and `schedule__list`, what comes first is a namespace.
+    words = (*name_words(action.replace("__", ".").rpartition(".")[2]), *name_words(action))
+    return next((word for word in words if word in _VERBS), None)
+
+
 def role_of(action: str, rows: Sequence[Row]) -> ActionRole:
     """From the first verb in the name. Without one, an action that only acknowledges its arguments is a write."""
     if sum(map(is_reply, rows)) * 2 > len(rows):
@@ -24,10 +30,8 @@ def role_of(action: str, rows: Sequence[Row]) -> ActionRole:
     words = name_words(action)
     if _HANDOFFS.intersection(words) or words[:2] in (["transfer", "to"], ["hand", "off"]):
         return "handoff"
-    # In `issue.get` and `schedule__list`, what comes first is a namespace.
-    for word in (*name_words(action.replace("__", ".").rpartition(".")[2]), *words):
-        if word in _VERBS:
-            return _VERBS[word]
+    if verb := verb_of(action):
+        return _VERBS[verb]
     sample = rows[:200]
     responses = {text_of(row.response) for row in sample}
     return "write" if len(responses) * 3 <= len({text_of(row.arguments) for row in sample}) else "read"

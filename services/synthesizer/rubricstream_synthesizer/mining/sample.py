@@ -1,9 +1,9 @@
 """The rows that a cluster's checks are learned from, and the values of their fields."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from rubricstream.checks import ActionRole
 from rubricstream.checks.errors import erred, reads_as_error
@@ -17,6 +17,14 @@ TOLERANCE = 0.05
 _DEPTH = {"arguments": 4, "response": 2}
 _ELEMENTS = 10
 _KEYS = 40
+
+
+class Request(NamedTuple):
+    """What a session's user wanted."""
+
+    group: int
+    """Equal for runs of one request, which are one witness and not several."""
+    words: set[bytes]
 
 
 @dataclass
@@ -44,6 +52,8 @@ class Sample:
     role: ActionRole
     rows: list[tuple[int, Row]]
     """Each with the number of its session."""
+    requests: Sequence[Request]
+    """By session number."""
     scale: float = 1.0
     """How many of the agent's rows each of these stands for."""
 

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from rubricstream.checks.fields import leaf, parent, root, steps, text_of
+from rubricstream.checks.history import is_among
 from rubricstream.checks.outcome import Echoes, NoError, NoErrorText, NotEmpty, is_empty
+from rubricstream.checks.provenance import Sourced
 from rubricstream.checks.shape import (
     FORMATS,
     HasFormat,
@@ -33,8 +35,15 @@ def outcomes(sample: Sample) -> Iterator[Candidate]:
     yield Candidate(NoError(), worth=10, support=0)
     yield Candidate(NoErrorText(), worth=9, support=1)
     yield Candidate(NoErrorText(loosely=True), worth=5, support=3)
-    yield Candidate(NotEmpty(), worth=9, support=1)
+    if not _finds_nothing_at_times(sample):
+        yield Candidate(NotEmpty(), worth=9, support=1)
     yield from _echoes(sample)
+
+
+def _finds_nothing_at_times(sample: Sample) -> bool:
+    """For a search, `[]` is an answer. The check of the response's type still refuses null and blank text."""
+    searches = sample.role == "read" and not any(names_identity(path) for path, _ in sample.arguments())
+    return searches and len({session for session, row in sample.good if row.response in ([], {})}) > 1
 
 
 def argument_shapes(sample: Sample) -> Iterator[Candidate]:
@@ -44,10 +53,9 @@ def argument_shapes(sample: Sample) -> Iterator[Candidate]:
         if _is_usual_key(sample, path):
             yield Candidate(Present(field=path), worth=8, support=3)
         yield from _types(path, column, worth=7)
-        yield from _formats(path, column, worth=7)
-        yield from _closed_set(path, column, sample, worth=6)
-        yield from _range(path, column)
-        if path.count(".") <= 1 and not path.endswith("[]") and {type(value) for value in column.values} <= {list, str}:
+        forms = [*_formats(path, column, worth=7), *_closed_set(path, column, sample, worth=6), *_range(path, column)]
+        yield from forms
+        if not forms and len(steps(path)) <= 1 and {type(value) for value in column.values} <= {list, str}:
             yield Candidate(NotEmpty(field=path), worth=1, support=10)
 
 
@@ -56,7 +64,9 @@ def response_shapes(sample: Sample) -> Iterator[Candidate]:
         return
     if sample.role == "reply":
         return
-    yield from _types("response", whole, worth=7)
+    # A command's output is text, but now and then it happens to read as JSON.
+    if sum("\n" in text for text in whole.texts) * 10 <= len(whole.values):
+        yield from _types("response", whole, worth=7)
     if closed := list(_closed_set("response", whole, sample, worth=6)):
         yield from closed
     else:
@@ -127,17 +137,37 @@ def _are_forms(masks: list[str], texts: list[str]) -> bool:
 
 
 def _closed_set(path: str, column: Column, sample: Sample, worth: float) -> Iterator[Candidate]:
-    pairs = [pair for pair in zip(column.values, column.owners, strict=True) if type(pair[0]) not in (list, dict)]
-    seen = Counter(value for value, _ in set(pairs) if value is not None)
-    if not seen or names_particulars(path) or any(type(value) is not str for value in seen):
+    scalars = [pair for pair in zip(column.values, column.owners, strict=True) if type(pair[0]) not in (list, dict)]
+    uses = {(value, sample.requests[owner].group): owner for value, owner in scalars if value is not None}
+    seen = Counter(value for value, _ in uses)
+    in_address = leaf(path) == "state" and any(leaf(other) in ("city", "zip") for other in sample.columns)
+    if in_address or names_particulars(path) or not _is_closed(seen):
         return
-    if leaf(path) == "state" and any(leaf(other) in ("city", "zip") for other in sample.columns):
-        return
-    # A value met in one session only stands for all those not met yet: it counts against the set.
-    values = tuple(sorted(value for value, sessions in seen.items() if sessions > 1))
-    if 0 < len(values) <= _SET_SIZE and all(map(is_quotable, values)):
-        support = 5 * len(values) + (0 if path == "response" else 5 if len(values) > 1 else 7)
-        yield Candidate(OneOf(field=path, values=values), worth, support)
+    values = tuple(sorted(value for value in seen if seen[value] > 1))
+    unasked = Counter(value for (value, _), owner in uses.items() if not is_among(value, sample.requests[owner].words))
+    settled = seen.total() >= 25 * len(seen) and all(map(_is_plain, values))
+    if path == "response":
+        yield Candidate(OneOf(field=path, values=values), worth, support=5 * len(values))
+    elif settled or unasked.total() * 2 >= seen.total():
+        yield Candidate(OneOf(field=path, values=values), worth, support=max(12, 4 * len(values)))
+    # Other users may ask for other values. And what has a capital, and only ever came from users, may be a name.
+    elif values := tuple(value for value in values if unasked[value] > 1 or _is_plain(value)):
+        yield Candidate(OneOf(field=path, values=values, or_asked=True), worth, support=max(10, 3 * len(values)))
+    else:
+        yield Candidate(Sourced(field=path), worth, support=10)
+
+
+def _is_closed(seen: Counter[Any]) -> bool:
+    """A value met once stands for all those not met yet. Two spellings of one value mark free text."""
+    values = [value for value in seen if seen[value] > 1]
+    if not 0 < len(values) <= _SET_SIZE or (len(seen) - len(values)) * 10 > seen.total():
+        return False
+    words = all(type(value) is str and is_quotable(value) and number_in(value) is None for value in values)
+    return words and len({value.casefold() for value in values}) == len(values)
+
+
+def _is_plain(value: str) -> bool:
+    return value.isascii() and value.islower()
 
 
 def _range(path: str, column: Column) -> Iterator[Candidate]:
@@ -149,7 +179,7 @@ def _range(path: str, column: Column) -> Iterator[Candidate]:
     low, high = numbers[trim], numbers[-1 - trim]
     if 0 < high < 1e15 and low > -1e15:
         floor = _round(low / _RANGE_MARGIN, up=False) if low > 1 else 0 if low >= 0 else -_round(-low * _RANGE_MARGIN)
-        yield Candidate(InRange(field=path, min=floor, max=_round(high * _RANGE_MARGIN)), worth=6, support=5)
+        yield Candidate(InRange(field=path, min=floor, max=_round(high * _RANGE_MARGIN)), worth=6, support=4)
 
 
 def _round(number: float, *, up: bool = True) -> float:
