@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from contextlib import contextmanager
 
 import pytest
 
@@ -13,8 +12,8 @@ from tests.support.components import (
     Broker,
     Postgres,
     Topics,
-    Unavailable,
     fresh_database,
+    started_or_skip,
 )
 
 MARKERS = {"kafka_address": "kafka", "postgres_server": "postgres"}
@@ -52,21 +51,12 @@ def empty_surroundings(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
 
 
-@contextmanager
-def _started_or_skip(server, variable):
-    try:
-        with server:
-            yield server
-    except Unavailable as reason:
-        pytest.skip(f"{reason}. Install it, or set {variable} to a running server.")
-
-
 @pytest.fixture(scope="session")
 def kafka_address():
     if address := os.environ.get(KAFKA_VARIABLE):
         yield address
     else:
-        with _started_or_skip(Broker(), KAFKA_VARIABLE) as broker:
+        with started_or_skip(Broker()) as broker:
             yield broker.address
 
 
@@ -75,7 +65,7 @@ def postgres_server():
     if url := os.environ.get(POSTGRES_VARIABLE):
         yield url
     else:
-        with _started_or_skip(Postgres(), POSTGRES_VARIABLE) as postgres:
+        with started_or_skip(Postgres()) as postgres:
             yield postgres.url
 
 

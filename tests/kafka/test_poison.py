@@ -86,14 +86,13 @@ def test_session_that_breaks_the_clusterer_costs_no_other_and_is_replayed_after_
 
 
 def test_audit_messages_that_are_bad_or_break_ingest_are_rejected_and_the_rest_go_on(replica, kafka):
+    class Brittle(Ingest):
+        def __call__(self, arrivals, partitions):
+            assert all(arrival.value != b"breaks" for arrival in arrivals)
+            return super().__call__(arrivals, partitions)
+
     worker = replica(partitions=1, hold_drafts=True)
-    ingest = Ingest(worker.settings)
-
-    def brittle(arrivals, partitions):
-        assert all(arrival.value != b"breaks" for arrival in arrivals)
-        return ingest(arrivals, partitions)
-
-    worker.start(Clusterer(worker.settings, worker.store), intake=brittle)
+    worker.start(Clusterer(worker.settings, worker.store), intake=Brittle(worker.settings))
     worker.until_ready()
     good = json.dumps(row()).encode()
     send(kafka, "audit", [good, b"\xff{", good, b"breaks", None, good], key=b"session")

@@ -6,8 +6,12 @@ import pytest
 from prometheus_client import REGISTRY
 
 from rubricstream.errors import TryLater
-from rubricstream.events import Message, Topic, encode
-from rubricstream.store import outbox
+from rubricstream.events import Message, Topic, decode, encode
+from rubricstream.store import outbox, slices
+from rubricstream_clusterer.service import Clusterer
+from rubricstream_grader.service import Grader
+from rubricstream_ingest.service import Ingest
+from tests.support.components.orders import install_rubric, outcomes, row
 from tests.support.components.recorder import Recorder, jobs
 from tests.support.components.workers import read, send
 
@@ -143,3 +147,50 @@ def test_stop_during_a_batch_commits_it_and_sends_its_events(replica, kafka, rea
 
     assert service.noted() == ["in hand"]
     assert len(read(kafka, "jobs")) == 2
+
+
+def test_grader_that_takes_over_sessions_in_a_rebalance_knows_their_history(replica):
+    sessions = [f"s{number}" for number in range(20)]
+    first, second, rest = (replica(hold_drafts=True) for _ in range(3))
+    install_rubric(rest.store)
+    rest.start(Clusterer(rest.settings, rest.store), intake=Ingest(rest.settings))
+    first.start(Grader(first.settings, first.store))
+    rest.arrive("audit", *(row(session, "look") for session in sessions[::2]))
+    rest.until(lambda: all(outcomes(rest.store, sessions[::2], "look").values()))
+
+    class Newcomer(Grader):
+        batches = 0
+
+        async def handle(self, events, origin):
+            self.batches += 1
+            return await super().handle(events, origin)
+
+    second.start(newcomer := Newcomer(second.settings, second.store))
+    second.until_ready()
+    rest.arrive("audit", *(row(session, "cancel") for session in sessions))
+
+    rest.until(lambda: all(outcomes(rest.store, sessions, "cancel").values()))
+    assert newcomer.batches
+    assert list(outcomes(rest.store, sessions, "cancel").values()) == [["pass"], ["fail"]] * 10
+
+
+def test_window_shared_by_replicas_that_stop_and_join_counts_every_row_and_still_gets_ready(replica, kafka):
+    workers = [replica(min_samples=90, takeover_seconds=4) for _ in range(3)]
+
+    def start(worker):
+        worker.start(Clusterer(worker.settings, worker.store), intake=Ingest(worker.settings))
+
+    def arrive(worker, numbers):
+        worker.arrive("audit", *(row(f"s{number}", "look") for number in numbers))
+
+    start(workers[0])
+    start(workers[1])
+    arrive(workers[0], range(40))
+    workers[0].stop()
+    arrive(workers[1], range(30, 70))
+    start(workers[2])
+    arrive(workers[1], range(70, 90))
+
+    ready = workers[2].until(lambda: [decode(Topic.CLUSTERS, record.value) for record in read(kafka, "clusters")])
+    assert [event.cause for event in ready if event.action == "look"] == ["first"]
+    assert workers[2].query(slices.counts) == {("shop", "look"): 90}

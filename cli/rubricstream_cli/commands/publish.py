@@ -7,6 +7,7 @@ import click
 from tqdm import tqdm
 
 from rubricstream.errors import InputError
+from rubricstream.events import Topic
 from rubricstream.runtime.kafka.publishing import publisher
 from rubricstream.runtime.kafka.replay import replay
 from rubricstream.settings import Settings
@@ -14,23 +15,29 @@ from rubricstream.settings.workers import KAFKA_OPTIONS
 from rubricstream_cli.options import with_settings
 from rubricstream_cli.rejects import RejectReport
 from rubricstream_cli.terminal import counted, say
-from rubricstream_ingest.files import read_rows
+from rubricstream_ingest.files import read_labels, read_rows
 
 
 @click.command()
 @click.argument("files", nargs=-1, type=click.Path(exists=True, allow_dash=True))
+@click.option("--labels", multiple=True, type=click.Path(exists=True), help="A file of labels to send. Repeatable.")
 @click.option("--rejected", is_flag=True, help="Instead of files, send again what the workers have rejected.")
 @with_settings(*KAFKA_OPTIONS, "agent", "column")
-def command(files: tuple[str, ...], rejected: bool, settings: Settings) -> None:
+def command(files: tuple[str, ...], labels: tuple[str, ...], rejected: bool, settings: Settings) -> None:
     """Send the rows of audit logs to the audit topic, unredacted, as an agent would. Ingest redacts them.
 
     Rows that were sent before count once.
     """
-    if bool(files) == rejected:
-        raise click.UsageError("Name files, or give --rejected.")
+    if bool(files or labels) == rejected:
+        raise click.UsageError("Name files of rows or --labels, or give --rejected alone.")
     # The error that ends the command says the same as the client's log, once.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
-    asyncio.run(_replay(settings) if rejected else _publish(files, settings))
+    if files:
+        asyncio.run(_publish(files, settings))
+    if labels:
+        asyncio.run(_publish_labels(labels, settings))
+    if rejected:
+        asyncio.run(_replay(settings))
 
 
 async def _publish(files: tuple[str, ...], settings: Settings) -> None:
@@ -41,6 +48,14 @@ async def _publish(files: tuple[str, ...], settings: Settings) -> None:
     if not audit.sent:
         raise InputError(f"No valid rows in {', '.join(files)}. A row needs at least `agent` and `action`.")
     say(f"Sent {counted(audit.sent, 'row')} to {settings.topic_prefix}audit.")
+
+
+async def _publish_labels(files: tuple[str, ...], settings: Settings) -> None:
+    async with publisher(settings) as topics:
+        with RejectReport() as report:
+            labels = read_labels(files, settings.model_copy(update={"redact": False}), report)
+            await topics.publish((label.model_dump(exclude_none=True) for label in labels), Topic.LABELS)
+    say(f"Sent {counted(topics.sent, 'label')} to {settings.topic_prefix}labels.")
 
 
 async def _replay(settings: Settings) -> None:

@@ -48,4 +48,7 @@ def _work(name: str, settings: Settings, store: Store) -> Work:
     service = build_service(name, settings, store, gateway)
     if name in DRAFTING:
         return Work(slow=[service])
+    if name == "clusterer":
+        # Nobody waits for a window, so it trades a little delay for fewer and larger transactions.
+        return Work(stream=[service], gather_seconds=min(2, settings.tick_seconds))
     return Work(stream=[service], slow=[build_service("judge", settings, store, gateway)] if has_judge else [])

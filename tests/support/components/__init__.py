@@ -2,7 +2,7 @@
 
 from tests.support.components.kafka import Broker, Topics
 from tests.support.components.postgres import Postgres, fresh_database
-from tests.support.components.server import Unavailable, free_port
+from tests.support.components.server import free_port, started_or_skip
 
 KAFKA_VARIABLE = "TEST_KAFKA"
 POSTGRES_VARIABLE = "TEST_POSTGRES"
@@ -13,7 +13,7 @@ __all__ = [
     "Broker",
     "Postgres",
     "Topics",
-    "Unavailable",
     "free_port",
     "fresh_database",
+    "started_or_skip",
 ]

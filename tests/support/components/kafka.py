@@ -18,15 +18,17 @@ QUICK_JVM = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dorg.s
 
 
 class Broker(Server):
-    def __init__(self, listeners=None, properties=None):
-        """`listeners` maps further security protocols to their ports. `properties` are added to the broker's."""
+    def __init__(self, listeners=None, properties=None, scram=None):
+        """`listeners` maps further security protocols to their ports. `scram` is a user's name and password."""
         super().__init__()
+        self._users = ["--add-scram=SCRAM-SHA-512=[name={},password={}]".format(*scram)] if scram else []
         self.address = f"127.0.0.1:{self.port}"
         ports = {"PLAINTEXT": self.port, "CONTROLLER": free_port(), **(listeners or {})}
         self._properties = {
             "process.roles": "broker,controller",
             "node.id": 1,
             "listeners": ",".join(f"{name}://127.0.0.1:{port}" for name, port in ports.items()),
+            "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL",
             "controller.listener.names": "CONTROLLER",
             "controller.quorum.voters": f"1@127.0.0.1:{ports['CONTROLLER']}",
             "log.dirs": "data",
@@ -47,7 +49,7 @@ class Broker(Server):
         lines = [f"{name}={value}\n" for name, value in self._properties.items()]
         (self.folder / "server.properties").write_text("".join(lines))
         options = ["format", "--cluster-id=cnVicmljc3RyZWFtLXRlcw", "--config=server.properties"]
-        tool = [*self._java, "kafka.tools.StorageTool", *options]
+        tool = [*self._java, "kafka.tools.StorageTool", *options, *self._users]
         subprocess.run(tool, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
 
     def launch(self, **streams):

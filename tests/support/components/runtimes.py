@@ -1,19 +1,23 @@
 """The two runtimes behind one face, in the test's own process."""
 
 import asyncio
+import json
 import threading
+import time
+from uuid import uuid4
 
 from rubricstream.errors import TryLater
 from rubricstream.events import encode
 from rubricstream.runtime.embedded import Embedded
 from rubricstream.runtime.kafka.worker import Work, Worker
+from rubricstream.runtime.service import Arrival
 from rubricstream.settings import Settings
 from rubricstream.store import Store, outbox
-from tests.support.components.workers import KEY, wait_until
+from tests.support.components.workers import KEY, send, wait_until
 
 
 class Runtime:
-    """Subclasses give `start(*services)`, `until(condition)` and `stop()`."""
+    """Subclasses give `start(*services, intake=None)`, `arrive(topic, *records)`, `until(condition)` and `stop()`."""
 
     def __init__(self, database_url, **settings):
         self.settings = Settings(database=database_url, redaction_key=KEY, **{"tick_seconds": 0.1} | settings)
@@ -40,8 +44,12 @@ class Runtime:
 
 
 class InProcess(Runtime):
-    def start(self, *services):
-        self._embedded = Embedded(self.store, services)
+    def start(self, *services, intake=None):
+        self._embedded, self._intake = Embedded(self.store, services), intake
+
+    def arrive(self, topic, *records):
+        arrivals = [Arrival(uuid4().hex, None, json.dumps(record).encode(), time.time()) for record in records]
+        self.send(*(self._intake.labels(arrivals, by="test") if topic == "labels" else self._intake(arrivals, 1)))
 
     def until(self, condition):
         def turn():
@@ -63,7 +71,7 @@ class OnKafka(Runtime):
 
     def __init__(self, topics, database_url, reader="stream", **settings):
         super().__init__(database_url, kafka=topics.address, topic_prefix=topics.prefix, **{"partitions": 2} | settings)
-        self._reader, self._thread = reader, None
+        self._topics, self._reader, self._thread = topics, reader, None
 
     def start(self, *services, intake=None):
         self.worker = Worker(self.settings)
@@ -71,6 +79,10 @@ class OnKafka(Runtime):
         work = self.worker.run(lambda _: Work(intake, **{self._reader: services}))
         self._thread = threading.Thread(target=self._run, args=[work], daemon=True)
         self._thread.start()
+
+    def arrive(self, topic, *records):
+        self.until_ready()
+        send(self._topics, topic, [json.dumps(record).encode() for record in records], partition=0)
 
     def _run(self, work):
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:

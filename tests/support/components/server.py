@@ -6,6 +6,7 @@ import socket
 import subprocess
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 START_SECONDS = 180
@@ -13,6 +14,17 @@ START_SECONDS = 180
 
 class Unavailable(Exception):
     """This machine lacks what the server needs."""
+
+
+@contextmanager
+def started_or_skip(server):
+    import pytest
+
+    try:
+        with server:
+            yield server
+    except Unavailable as reason:
+        pytest.skip(str(reason))
 
 
 def free_port():
@@ -54,7 +66,7 @@ class Server:
                 raise RuntimeError(f"{type(self).__name__} did not start:\n{log.read_text()[-3000:]}")
             time.sleep(0.2)
 
-    def stop(self):
+    def stop(self, how=None):
         if self.process:
-            self.process.send_signal(self.stop_signal)
+            self.process.send_signal(how or self.stop_signal)
             self.process.wait()

@@ -20,7 +20,7 @@ CLI = (sys.executable, "-m", "rubricstream_cli")
 KEY = "a key for tests, and for nothing else"
 
 
-def wait_until(condition, seconds=40, explain=str):
+def wait_until(condition, seconds=180, explain=str):
     """The first true value of `condition`. The limit only keeps a failure from hanging."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):

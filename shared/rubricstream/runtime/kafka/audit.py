@@ -1,14 +1,15 @@
-"""Hosts ingest: read `audit` in batches, send what comes of them, then commit. Later services drop repeats."""
+"""Hosts ingest: read `audit` and `labels` in batches, send what comes of them, then commit. Later services drop repeats."""
 
 import asyncio
 import logging
-from collections.abc import Collection, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError
 from aiokafka.structs import OffsetAndMetadata
 
-from rubricstream.events import Message, Rejected, RowBatch, Topic, encode
+from rubricstream.events import Event, Message, Topic, encode
 from rubricstream.metrics.workers import BATCH_SECONDS, EXPIRED, MESSAGES
 from rubricstream.runtime.kafka import poison
 from rubricstream.runtime.kafka.cluster import Cluster, Partition
@@ -29,10 +30,10 @@ FIRST_PLACE = "rubricstream-first-place"
 
 class AuditHost(ConsumerRebalanceListener):  # type: ignore[misc]
     name = "ingest"
+    topics = (Topic.AUDIT, Topic.LABELS)
 
     def __init__(self, intake: Intake, cluster: Cluster, sender: Sender, health: Health) -> None:
         self._intake, self._cluster, self._sender, self._health = intake, cluster, sender, health
-        self._epoch = cluster.layouts[Topic.AUDIT].epoch
         self._in_hand = asyncio.Lock()
         self._finishing = False
         self._consumer = AIOKafkaConsumer(
@@ -70,7 +71,7 @@ class AuditHost(ConsumerRebalanceListener):  # type: ignore[misc]
         return self._in_hand.locked()
 
     async def run(self) -> None:
-        self._consumer.subscribe([self._cluster.name(Topic.AUDIT)], listener=self)
+        self._consumer.subscribe([*map(self._cluster.name, self.topics)], listener=self)
         try:
             await self._consumer.start()
             while not self._finishing:
@@ -83,23 +84,30 @@ class AuditHost(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def _pass_on(self, fetched: dict[TopicPartition, list[ConsumerRecord]]) -> None:
         # Missing ids derive from the epoch, so it has to be the one that these messages came from.
-        await self._health.insist(self.name, lambda: self._cluster.confirm(Topic.AUDIT, Topic.ROWS))
+        await self._health.insist(self.name, lambda: self._cluster.confirm(*self.topics, Topic.ROWS))
         with self._health.working(self.name, self._cluster.settings.stuck_seconds):
-            messages = await asyncio.to_thread(self._convert, fetched.values())
+            messages = await asyncio.to_thread(self._convert, fetched)
         await self._health.insist(self.name, lambda: self._sender.send(messages))
-        reached = {theirs: OffsetAndMetadata(each[-1].offset + 1, self._epoch) for theirs, each in fetched.items()}
+        reached = {
+            theirs: OffsetAndMetadata(each[-1].offset + 1, self._epoch(theirs)) for theirs, each in fetched.items()
+        }
         try:
             await self._consumer.commit(reached)
         except (CommitFailedError, IllegalStateError):
             log.info("ingest lost its partitions during a batch, so their new owner reads it again")
         else:
-            MESSAGES.labels(self.name, Topic.AUDIT).inc(sum(map(len, fetched.values())))
+            for theirs, records in fetched.items():
+                MESSAGES.labels(self.name, self._cluster.ours(theirs).topic).inc(len(records))
 
-    def _convert(self, fetched: Iterable[list[ConsumerRecord]]) -> list[Message]:
-        arrivals = []
-        for records in fetched:
-            start = f"{self._epoch}/{Partition(Topic.AUDIT, records[0].partition)}@"
-            arrivals += [
+    def _epoch(self, theirs: TopicPartition) -> str:
+        return self._cluster.layouts[self._cluster.ours(theirs).topic].epoch
+
+    def _convert(self, fetched: dict[TopicPartition, list[ConsumerRecord]]) -> list[Message]:
+        arrivals: dict[Topic, list[Arrival]] = defaultdict(list)
+        for theirs, records in fetched.items():
+            partition = self._cluster.ours(theirs)
+            start = f"{self._epoch(theirs)}/{partition}@"
+            arrivals[partition.topic] += [
                 Arrival(
                     (record.headers and _first_place(record)) or f"{start}{record.offset}",
                     record.key,
@@ -108,11 +116,13 @@ class AuditHost(ConsumerRebalanceListener):  # type: ignore[misc]
                 )
                 for record in records
             ]
-        return [*map(encode, self._take(arrivals))]
+        return [encode(event) for topic, each in arrivals.items() for event in self._take(topic, each)]
 
-    def _take(self, arrivals: Sequence[Arrival]) -> list[RowBatch | Rejected]:
+    def _take(self, topic: Topic, arrivals: Sequence[Arrival]) -> Sequence[Event]:
         """Ingest rejects bad rows itself. Should it fail on a message instead, halving finds which."""
         try:
+            if topic is Topic.LABELS:
+                return self._intake.labels(arrivals, by="kafka")
             return self._intake(arrivals, self._cluster.layouts[Topic.ROWS].partitions)
         except Exception as error:
             if not poison.is_poison(error):
@@ -122,7 +132,7 @@ class AuditHost(ConsumerRebalanceListener):  # type: ignore[misc]
                 log.error("ingest set aside %s after %s", arrivals[0].place, type(error).__name__)
                 return [poison.rejection(self.name, arrivals[0].place, error)]
         half = len(arrivals) // 2
-        return self._take(arrivals[:half]) + self._take(arrivals[half:])
+        return [*self._take(topic, arrivals[:half]), *self._take(topic, arrivals[half:])]
 
     async def _starts(self, assigned: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         committed = await self._cluster.committed(group_name(self._cluster.settings, self.name))
@@ -132,7 +142,7 @@ class AuditHost(ConsumerRebalanceListener):  # type: ignore[misc]
         for theirs, partition in zip(assigned, ours, strict=True):
             offset, epoch = committed.get(theirs, (-1, ""))
             # An offset that an operator set has no epoch, and holds.
-            if epoch not in {self._epoch, "", None} or not 0 <= offset <= ends[partition]:
+            if epoch not in {self._epoch(theirs), "", None} or not 0 <= offset <= ends[partition]:
                 offset = firsts[partition]
             elif (expired := firsts[partition] - offset) > 0:
                 log.error("%d messages of %s expired before ingest read them", expired, partition)

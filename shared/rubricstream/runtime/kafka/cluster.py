@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator, Collection, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.structs import OffsetAndMetadata
 
 from rubricstream.errors import SetupError
@@ -15,7 +16,7 @@ from rubricstream.runtime.kafka.connection import BROKER_ERRORS, BrokerAway, Rec
 from rubricstream.runtime.kafka.metadata import DescribeTopics
 from rubricstream.settings import Settings
 
-SINGLE_PARTITION = {Topic.RUBRICS, Topic.REFRESHES, Topic.REJECTED}
+SINGLE_PARTITION = {Topic.RUBRICS, Topic.REQUESTS, Topic.REJECTED}
 ANSWER_SECONDS = 10
 
 
@@ -130,11 +131,22 @@ async def connect(settings: Settings, topics: Collection[Topic] = tuple(Topic)) 
         stack.push_async_callback(admin.close)
         stack.push_async_callback(consumer.stop)
         async with asking(settings):
-            await admin.start()
+            try:
+                await admin.start()
+            except errors.KafkaConnectionError:
+                await _raise_cause(options)
+                raise
             await consumer.start()
         cluster = Cluster(settings, admin, consumer)
         await cluster.ensure(topics)
         yield cluster
+
+
+async def _raise_cause(options: dict[str, Any]) -> None:
+    """A client only says that it could not connect. A bare connection tells a wrong password from a closed port."""
+    host, port, _ = collect_hosts(options["bootstrap_servers"])[0]
+    connection = await create_conn(host, port, **{k: v for k, v in options.items() if k != "bootstrap_servers"})
+    connection.close()
 
 
 @asynccontextmanager
@@ -143,4 +155,4 @@ async def asking(settings: Settings) -> AsyncIterator[None]:
         async with asyncio.timeout(ANSWER_SECONDS):
             yield
     except BROKER_ERRORS as error:
-        raise BrokerAway(f"Kafka at {settings.kafka} does not answer: {error!r}") from None
+        raise BrokerAway(f"Kafka at {settings.kafka} is not available: {str(error) or 'no answer in time'}") from None

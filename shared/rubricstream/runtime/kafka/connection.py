@@ -9,7 +9,7 @@ from aiokafka.errors import KafkaError
 from rubricstream.errors import SetupError, TryLater
 from rubricstream.settings import Settings
 
-BROKER_ERRORS = (KafkaError, TimeoutError, ConnectionError)
+BROKER_ERRORS = (KafkaError, OSError)
 FETCH_BYTES = 4 * 2**20
 """Of one partition, at a time."""
 NEVER_IDLE_SECONDS = 2_000_000

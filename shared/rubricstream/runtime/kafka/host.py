@@ -72,15 +72,15 @@ class Host:
         wake_relay: Callable[[], object],
         *,
         is_stream: bool,
+        gather_seconds: float,
     ) -> None:
         self.name, self.topics = thread.service.name, thread.service.topics
-        self.inbox = Inbox()
+        self.inbox = Inbox(STREAM_BATCH if is_stream else MODEL_BATCH, gather_seconds)
         self.reached: dict[Partition, int] = {}
         """The next offset to commit, in each partition that is ours."""
         self._thread, self._store, self._cluster, self._health = thread, store, cluster, health
         loop = asyncio.get_running_loop()
         self._driver = _WakingDriver(thread.service, store, lambda: loop.call_soon_threadsafe(wake_relay))
-        self._batch = STREAM_BATCH if is_stream else MODEL_BATCH
         self._patience = cluster.settings.stuck_seconds * (1 if is_stream else MODEL_PATIENCE)
         self._finishing = self._is_member = False
         self._must_forget = True
@@ -117,7 +117,7 @@ class Host:
         while not self._finishing:
             if self._is_member and ticks.is_due(time.monotonic()):
                 await self._tick()
-            if batch := self.inbox.next_batch(self._batch):
+            if batch := self.inbox.next_batch():
                 await self._feed(*batch)
             elif not self._finishing:
                 await self.inbox.wait_for_messages(min(1, ticks.seconds))

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from rubricstream.runtime.kafka.cluster import Partition
 MOST_BYTES = 16 * 2**20
 MOST_MESSAGES = 2000
 BATCH_BYTES = 2 * 2**20
+FIRST_PAUSE_SECONDS = 0.5
 LONGEST_PAUSE_SECONDS = 30
 
 
@@ -22,31 +24,42 @@ class Delivery(NamedTuple):
     acknowledge: Callable[[], object] | None = None
 
 
+@dataclass
+class _Queue:
+    due: float
+    pause: float = 0
+    deliveries: deque[Delivery] = field(default_factory=deque)
+
+
 class Inbox:
     """Partitions take turns, and one that must wait holds up no other."""
 
-    def __init__(self) -> None:
-        self._queues: dict[Partition, deque[Delivery]] = {}
-        self._pauses: dict[Partition, tuple[float, float]] = {}
-        self._bytes = 0
+    def __init__(self, batch_messages: int, gather_seconds: float = 0) -> None:
+        """A partition's first message waits `gather_seconds` for others to share its transaction."""
+        self._batch_messages, self._gather_seconds = batch_messages, gather_seconds
+        self._queues: dict[Partition, _Queue] = {}
+        self._bytes = self._messages = 0
         self._filled = asyncio.Event()
         self._drained = asyncio.Event()
 
     def put(self, partition: Partition, delivery: Delivery) -> None:
-        self._queues.setdefault(partition, deque()).append(delivery)
+        if partition not in self._queues:
+            self._queues[partition] = _Queue(time.monotonic() + self._gather_seconds)
+        self._queues[partition].deliveries.append(delivery)
         self._bytes += len(delivery.value)
+        self._messages += 1
         self.wake()
 
     def holds(self, partition: Partition) -> bool:
         return partition in self._queues
 
-    def next_batch(self, most: int) -> tuple[Partition, list[Delivery]] | None:
+    def next_batch(self) -> tuple[Partition, list[Delivery]] | None:
         """Messages with consecutive offsets. They stay here until `done`."""
         now = time.monotonic()
         for partition, queue in self._queues.items():
-            if self._pauses.get(partition, (0, 0))[0] <= now:
-                batch, size = [queue[0]], len(queue[0].value)
-                for delivery in islice(queue, 1, most):
+            if queue.due <= now or (self._is_full() and not queue.pause):
+                batch, size = [queue.deliveries[0]], len(queue.deliveries[0].value)
+                for delivery in islice(queue.deliveries, 1, self._batch_messages):
                     size += len(delivery.value)
                     if delivery.offset != batch[-1].offset + 1 or size > BATCH_BYTES:
                         break
@@ -55,41 +68,45 @@ class Inbox:
         return None
 
     def done(self, partition: Partition, batch: Sequence[Delivery]) -> None:
-        self._pauses.pop(partition, None)
-        queue = self._queues.pop(partition, deque())
-        # After a rebalance the queue is a new one, and these messages are no longer in it.
+        queue = self._queues.get(partition)
+        if not queue or queue.deliveries[0] is not batch[0]:  # A rebalance came between.
+            return
         for delivery in batch:
-            if queue and queue[0] is delivery:
-                self._bytes -= len(queue.popleft().value)
-                if delivery.acknowledge:
-                    delivery.acknowledge()
-        if queue:
-            self._queues[partition] = queue
+            self._bytes -= len(queue.deliveries.popleft().value)
+            if delivery.acknowledge:
+                delivery.acknowledge()
+        self._messages -= len(batch)
+        del self._queues[partition]
+        if queue.deliveries:
+            self._queues[partition] = _Queue(queue.due, deliveries=queue.deliveries)
         self._drained.set()
 
     def pause(self, partition: Partition) -> None:
         """Twice as long each time in a row."""
-        seconds = min(2 * self._pauses.get(partition, (0, 0.25))[1], LONGEST_PAUSE_SECONDS)
-        self._pauses[partition] = (time.monotonic() + seconds, seconds)
+        if queue := self._queues.get(partition):
+            queue.pause = min(2 * queue.pause or FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS)
+            queue.due = time.monotonic() + queue.pause
 
     def clear(self) -> None:
         self._queues.clear()
-        self._pauses.clear()
-        self._bytes = 0
+        self._bytes = self._messages = 0
         self._drained.set()
 
     def wake(self) -> None:
         self._filled.set()
 
     async def wait_for_messages(self, seconds: float) -> None:
-        """Returns early when a pause ends, or on `wake`."""
+        """Returns early when a partition is due, or on `wake`."""
         now = time.monotonic()
-        pauses = [until - now for partition, (until, _) in self._pauses.items() if self.holds(partition)]
         self._filled.clear()
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._filled.wait(), min([seconds, *pauses]))
+            async with asyncio.timeout(min([seconds, *(queue.due - now for queue in self._queues.values())])):
+                await self._filled.wait()
 
     async def wait_for_room(self) -> None:
-        while self._bytes > MOST_BYTES or sum(map(len, self._queues.values())) > MOST_MESSAGES:
+        while self._is_full():
             self._drained.clear()
             await self._drained.wait()
+
+    def _is_full(self) -> bool:
+        return self._bytes > MOST_BYTES or self._messages > MOST_MESSAGES

@@ -1,4 +1,4 @@
-"""Sends rows to the `audit` topic, as an agent would: one row a message, keyed by its session."""
+"""Sends rows and labels as a user would: one a message, keyed by its session."""
 
 from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import aclosing, asynccontextmanager
@@ -20,27 +20,31 @@ class Publisher:
         self.sent = 0
         self._sender = sender
 
-    async def publish(self, records: Iterable[Mapping[str, Any]]) -> None:
-        """Return once the broker has these rows, which are in the public format and name their session."""
-        for group in _groups(records):
+    async def publish(self, records: Iterable[Mapping[str, Any]], topic: Topic = Topic.AUDIT) -> None:
+        """Return once the broker has these rows or labels, which are in the public format."""
+        for group in _groups(records, topic):
             try:
                 await self._sender.send(group)
             except BrokerAway as error:
-                raise BrokerAway(f"{error}. {self.sent} rows were sent. Send all again: repeats count once.") from None
+                raise BrokerAway(f"{error}. {self.sent} were sent. Send all again: repeats count once.") from None
             self.sent += len(group)
 
 
 @asynccontextmanager
 async def publisher(settings: Settings) -> AsyncIterator[Publisher]:
-    async with connect(settings, (Topic.AUDIT, Topic.REJECTED)) as cluster, aclosing(Sender(cluster)) as sender:
+    async with (
+        connect(settings, (Topic.AUDIT, Topic.LABELS, Topic.REJECTED)) as cluster,
+        aclosing(Sender(cluster)) as sender,
+    ):
         yield Publisher(sender)
 
 
-def _groups(records: Iterable[Mapping[str, Any]]) -> Iterator[list[Message]]:
+def _groups(records: Iterable[Mapping[str, Any]], topic: Topic) -> Iterator[list[Message]]:
     group: list[Message] = []
     size = 0
     for record in records:
-        group.append(Message(Topic.AUDIT, record["session_id"].encode(), msgspec.json.encode(record)))
+        key = record.get("session_id") or record["id"]
+        group.append(Message(topic, key.encode(), msgspec.json.encode(record)))
         size += len(group[-1].value)
         if size >= GROUP_BYTES:
             yield group

@@ -43,7 +43,8 @@ class Relay:
             if is_last:
                 return
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._woken.wait(), SWEEP_SECONDS)
+                async with asyncio.timeout(SWEEP_SECONDS):
+                    await self._woken.wait()
 
     def _send_some(self, loop: asyncio.AbstractEventLoop) -> bool:
         """Whether more may wait. A lane stays locked from reading to removing, which is what keeps its order."""

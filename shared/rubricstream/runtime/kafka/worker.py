@@ -1,6 +1,7 @@
 """The life of a worker process: start, work, join again when the ground has moved, and stop."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -45,6 +46,8 @@ class Work:
     intake: Intake | None = None
     stream: Sequence[Service] = ()
     slow: Sequence[Service] = ()
+    gather_seconds: float = 0
+    """How long messages wait for others to share their transaction."""
 
 
 def run_worker(name: str, settings: Settings, build: Callable[[Store], Work]) -> None:
@@ -53,6 +56,9 @@ def run_worker(name: str, settings: Settings, build: Callable[[Store], Work]) ->
     if not settings.database or not settings.database.get_secret_value().startswith("postgres"):
         raise SetupError("Workers share a PostgreSQL database. Name it with --database URL, or RUBRICSTREAM_DATABASE.")
     start_logging(settings, name)
+    # A batch is many small objects that die together and form no cycles. Searching them costs a fifth of the CPU.
+    gc.freeze()
+    gc.set_threshold(500_000)
     worker = Worker(settings)
     port = endpoint.serve(settings, worker.health, METRICS_PORTS.get(name, 0))
     log.info("Metrics and health checks are on %s port %d", settings.metrics_host, port)
@@ -91,12 +97,12 @@ class Worker:
             opening.cancel()
             return
         store, work = opening.result()
-        threads = {ServiceThread(service): service in work.stream for service in (*work.stream, *work.slow)}
+        threads = [ServiceThread(service) for service in (*work.stream, *work.slow)]
         with closing(store):
             while not self._stopping.is_set():
                 try:
                     async with connect(self._settings) as cluster:
-                        await self._work(cluster, store, work.intake, threads)
+                        await self._work(cluster, store, work, threads)
                 except (Reconnect, BrokerAway, *BROKER_ERRORS) as reason:
                     self.health.start_over("worker", str(reason) or repr(reason))
                     RECONNECTS.inc()
@@ -107,15 +113,16 @@ class Worker:
         store = Store.open(self._settings)
         return store, build(store)
 
-    async def _work(
-        self, cluster: Cluster, store: Store, intake: Intake | None, threads: dict[ServiceThread, bool]
-    ) -> None:
+    async def _work(self, cluster: Cluster, store: Store, work: Work, threads: Sequence[ServiceThread]) -> None:
         sender = Sender(cluster)
         relay = Relay(store, sender, self.health)
-        hosts: list[Host | AuditHost] = [AuditHost(intake, cluster, sender, self.health)] if intake else []
+        hosts: list[Host | AuditHost] = [AuditHost(work.intake, cluster, sender, self.health)] if work.intake else []
         readers: list[Coroutine[Any, Any, None]] = []
-        for thread, is_stream in threads.items():
-            host = Host(thread, store, cluster, self.health, relay.wake, is_stream=is_stream)
+        for thread in threads:
+            is_stream = thread.service in work.stream
+            host = Host(
+                thread, store, cluster, self.health, relay.wake, is_stream=is_stream, gather_seconds=work.gather_seconds
+            )
             hosts.append(host)
             readers.append(_faust_reader()(host, cluster) if is_stream else polling.read(host, cluster))
         hosting = [asyncio.create_task(each.run()) for each in hosts]

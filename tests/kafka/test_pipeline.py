@@ -1,0 +1,112 @@
+"""The services as separate processes, driven by the commands that a user would type."""
+
+import json
+import signal
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from rubricstream.rubrics.files import read_folder
+from rubricstream.rubrics.model import Rubric
+from rubricstream.store import Store, schedule, slices, versions
+from rubricstream_cli import example
+from tests.support.components.progress import settle, verdicts_on
+from tests.support.components.workers import read
+from tests.support.pipeline import CANCEL, write_log
+
+DRAFTING = ("ingest", "clusterer", "synthesizer", "diagnoser", "optimizer")
+AIRLINE = Path(__file__).parents[3] / "shared/data/sessions/airline.jsonl"
+
+
+@pytest.fixture
+def database(postgres_url):
+    with closing(Store(postgres_url)) as store:
+        yield store
+
+
+def query(store, question, *arguments):
+    with store.read() as db:
+        return question(db, *arguments)
+
+
+def items_of(rubrics):
+    return {rubric.cluster: rubric.items for rubric in rubrics}
+
+
+@pytest.mark.parametrize("source", ["example", *(["airline"] if AIRLINE.exists() else [])])
+def test_five_workers_after_refresh_agree_with_the_embedded_run(fleet, database, kafka, source):
+    log = AIRLINE if source == "airline" else write_log("log.jsonl", example.rows(300))
+    fleet.settings["hold_drafts"] = True
+    for service in DRAFTING:
+        fleet.start(service)
+    fleet.command("run", log, "--out", "embedded", database=None, hold_drafts=None)
+    fleet.command("publish", log, log)
+    settle(fleet, database)
+    assert query(database, versions.current) == []
+
+    fleet.command("refresh")
+    settle(fleet, database)
+
+    with closing(Store("sqlite:///.rubricstream/store.sqlite")) as embedded:
+        assert query(database, slices.counts) == query(embedded, slices.counts)
+    expected = items_of(read_folder(Path("embedded")))
+    assert sum(map(len, expected.values())) > 20
+    assert items_of(read_folder(Path("rubrics"))) == expected
+    assert items_of(Rubric.model_validate_json(record.value) for record in read(kafka, "rubrics")) == expected
+    rows = len(Path(log).read_text().splitlines())
+    assert fleet.running[0].metric("rubricstream_messages_total", topic="audit") == 2 * rows
+    for worker in list(fleet.running):
+        assert fleet.kill(worker, signal.SIGTERM) == 0
+        entries = [json.loads(line) for line in worker.log.read_text().splitlines()]
+        assert {entry["service"] for entry in entries} == {worker.service}
+        assert entries[-1]["message"] == "Stopped"
+
+
+def test_live_agent_gets_refreshed_rubrics_and_its_regression_fails_until_approved_and_after_rollback(
+    fleet, database, kafka
+):
+    clock = example.START
+
+    def play(seed, sessions, **options):
+        """The verdicts of the cancellations."""
+        nonlocal clock
+        rows = list(example.rows(sessions, seed=seed, start=clock, gap=10, **options))
+        clock += sessions * 10
+        fleet.command("publish", write_log("log.jsonl", rows))
+        settle(fleet, database)
+        ids = {row["id"] for row in rows if row["action"] == CANCEL.action}
+        return [verdict for verdict in verdicts_on(kafka) if verdict.id in ids]
+
+    def head():
+        return query(database, versions.head, CANCEL)
+
+    for service in (*DRAFTING, "grader"):
+        fleet.start(service)
+    play(1, 60)
+    first = fleet.wait_until(lambda: head().current)
+    play(2, 700)
+    fleet.wait_until(lambda: head().current.provenance.rows >= 2 * first.provenance.rows)
+    fleet.command("refresh")
+    settle(fleet, database)
+    established = head().current
+    assert any(item.is_established for item in established.items)
+
+    assert {verdict.verdict for verdict in play(3, 300, skip_lookup=True)} == {"fail"}
+    clusterer = fleet.running[1]
+    fleet.wait_until(lambda: clusterer.metric("rubricstream_drift", action=CANCEL.action))
+    assert query(database, schedule.load)[CANCEL].drift
+
+    clock += 30 * 3600
+    assert {verdict.verdict for verdict in play(4, 700, skip_lookup=True)} == {"fail"}
+    fleet.command("refresh")
+    settle(fleet, database)
+    assert head().waiting
+    assert head().current.items == established.items
+
+    fleet.command("rubrics", "approve", *CANCEL)
+    assert {verdict.verdict for verdict in play(5, 40, skip_lookup=True)} == {"pass"}
+    fleet.command("rubrics", "rollback", *CANCEL, "--to", established.version)
+    after = play(6, 40, skip_lookup=True)
+    assert {(verdict.verdict, verdict.rubric_version) for verdict in after} == {("fail", head().version)}
+    assert head().version > established.version + 1
