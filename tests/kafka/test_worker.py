@@ -8,8 +8,8 @@ import threading
 import pytest
 
 from rubricstream.errors import SetupError
+from rubricstream.runtime.health import Health
 from rubricstream.runtime.kafka import endpoint
-from rubricstream.runtime.kafka.health import Health
 from rubricstream.settings import Settings
 from tests.support.components import Topics
 from tests.support.components.recorder import Recorder, jobs

@@ -11,6 +11,7 @@ from rubricstream.events import Topic
 from rubricstream.runtime.kafka.publishing import publisher
 from rubricstream.runtime.kafka.replay import replay
 from rubricstream.settings import Settings
+from rubricstream.settings.inputs import FILE_OPTIONS
 from rubricstream.settings.workers import KAFKA_OPTIONS
 from rubricstream_cli.options import with_settings
 from rubricstream_cli.rejects import RejectReport
@@ -22,7 +23,7 @@ from rubricstream_ingest.files import read_labels, read_rows
 @click.argument("files", nargs=-1, type=click.Path(exists=True, allow_dash=True))
 @click.option("--labels", multiple=True, type=click.Path(exists=True), help="A file of labels to send. Repeatable.")
 @click.option("--rejected", is_flag=True, help="Instead of files, send again what the workers have rejected.")
-@with_settings(*KAFKA_OPTIONS, "agent", "column")
+@with_settings(*KAFKA_OPTIONS, *FILE_OPTIONS)
 def command(files: tuple[str, ...], labels: tuple[str, ...], rejected: bool, settings: Settings) -> None:
     """Send the rows of audit logs to the audit topic, unredacted, as an agent would. Ingest redacts them.
 

@@ -6,8 +6,8 @@ import signal
 import click
 
 from rubricstream.llm import Gateway
-from rubricstream.runtime.kafka.logs import start_logging
 from rubricstream.runtime.live import Live
+from rubricstream.runtime.logs import start_logging
 from rubricstream.settings import Settings
 from rubricstream.settings.inputs import INPUT_OPTIONS
 from rubricstream.settings.models import MODEL_OPTIONS
@@ -19,6 +19,7 @@ from rubricstream_cli.wiring import build_service, live_services
 from rubricstream_console.backend import Backend
 from rubricstream_console.server import address_of, http_server, listen
 from rubricstream_ingest.service import Ingest
+from rubricstream_ingest.table.following import start_following
 
 
 @click.command()
@@ -44,6 +45,8 @@ def command(settings: Settings) -> None:
         backend = Backend(settings, store)
         server = http_server(backend, Ingest(settings))
         Live(settings, store, services, backend.health).start()
+        if settings.audit_url:
+            start_following(settings, store, backend.partitions)
         say(f"The console is at {address_of(listener)}. Send rows to /v1/rows. Stop with Ctrl-C.", err=True)
         # The server answers the requests under way, and then raises the signal again.
         for number in (signal.SIGTERM, signal.SIGINT):

@@ -1,20 +1,28 @@
 """`rubricstream worker`."""
 
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import click
 
+from rubricstream.events import Topic
 from rubricstream.llm import Gateway
-from rubricstream.runtime.kafka.worker import METRICS_PORTS, Work, run_worker
+from rubricstream.runtime.kafka.worker import METRICS_PORTS, Work, Worker, run_worker
+from rubricstream.runtime.service import Service
 from rubricstream.settings import Settings
 from rubricstream.settings.inputs import INPUT_OPTIONS
-from rubricstream.settings.models import MODEL_OPTIONS, Role
+from rubricstream.settings.models import MODEL_OPTIONS
 from rubricstream.settings.workers import KAFKA_OPTIONS
 from rubricstream.store import Store
 from rubricstream.store.keys import check_key
 from rubricstream_cli.options import with_settings
-from rubricstream_cli.wiring import DRAFTING, build_service
+from rubricstream_cli.wiring import build_service, live_services
 from rubricstream_ingest.service import Ingest
+
+_STREAM = ("clusterer", "grader")
+_HOSTED_BY = {"judge": "grader", "coach": "optimizer"}
 
 
 @click.command()
@@ -24,31 +32,52 @@ from rubricstream_ingest.service import Ingest
     *KAFKA_OPTIONS,
     *INPUT_OPTIONS,
     *MODEL_OPTIONS,
-    *("out", "min_samples", "max_clusters", "lookback_hours", "hold_drafts"),
-    *("metrics_host", "metrics_port", "log_format"),
+    *("out", "min_samples", "max_clusters", "lookback_hours", "hold_drafts", "manual_approval"),
+    *("host", "port", "metrics_host", "metrics_port", "log_format"),
 )
 def command(service: str, settings: Settings) -> None:
     """Run one service on Kafka and PostgreSQL, until SIGTERM or Ctrl-C.
 
     It makes the topics and tables that are missing. Start any number of replicas, all with the same settings.
-    Ingest needs RUBRICSTREAM_REDACTION_KEY.
+    Ingest and the console need RUBRICSTREAM_REDACTION_KEY.
     """
     run_worker(service, settings, partial(_work, service, settings))
 
 
-def _work(name: str, settings: Settings, store: Store) -> Work:
-    if name == "ingest":
+def _work(name: str, settings: Settings, store: Store, worker: Worker) -> Work:
+    if name in {"ingest", "console"}:
         check_key(store, settings, replicated=True)
-        return Work(intake=Ingest(settings))
-    # Of the services in one process only one calls models, so the gateway stays on one event loop.
-    gateway = Gateway(settings, store, per="day")
-    has_judge = name == "grader" and settings.model_for(Role.JUDGE)
-    if has_judge or name in DRAFTING:
-        gateway.check()
-    service = build_service(name, settings, store, gateway)
-    if name in DRAFTING:
-        return Work(slow=[service])
-    if name == "clusterer":
-        # Nobody waits for a window, so it trades a little delay for fewer and larger transactions.
-        return Work(stream=[service], gather_seconds=min(2, settings.tick_seconds))
-    return Work(stream=[service], slow=[build_service("judge", settings, store, gateway)] if has_judge else [])
+        return Work(intake=Ingest(settings)) if name == "ingest" else Work(beside=_console(settings, store, worker))
+
+    def build(service: str) -> Service:
+        """A gateway belongs to one event loop, and each service has its own."""
+        gateway = Gateway(settings, store, per="day")
+        if service not in _STREAM:
+            gateway.check()
+        return build_service(service, settings, store, gateway)
+
+    names = [each for each in live_services(settings) if _HOSTED_BY.get(each, each) == name]
+    return Work(
+        stream=[build(each) for each in names if each in _STREAM],
+        slow=[build(each) for each in names if each not in _STREAM],
+        # Nobody waits for a window, so the clusterer trades a little delay for fewer and larger transactions.
+        gather_seconds=min(2, settings.tick_seconds) if name == "clusterer" else 0,
+    )
+
+
+@contextmanager
+def _console(settings: Settings, store: Store, worker: Worker) -> Iterator[None]:
+    """What it takes goes to the outbox, which the worker relays."""
+    from rubricstream_console.backend import Backend
+    from rubricstream_console.server import http_server, listen
+
+    backend = Backend(settings, store, health=worker.health, partitions=partial(worker.partitions, Topic.ROWS))
+    server = http_server(backend, Ingest(settings))
+    with listen(settings) as listener:
+        serving = threading.Thread(target=server.run, args=[[listener]], name="console")
+        serving.start()
+        try:
+            yield
+        finally:
+            server.should_exit = True
+            serving.join()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from rubricstream.events import Event
-from rubricstream.runtime.kafka.health import Health
+from rubricstream.runtime.health import Health
 from rubricstream.runtime.service import Clock
 from rubricstream.settings import Settings
 from rubricstream.store import Store, outbox

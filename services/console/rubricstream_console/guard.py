@@ -9,8 +9,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from rubricstream.runtime.kafka.endpoint import _host_name as host_name
-from rubricstream.runtime.kafka.endpoint import _is_loopback as is_loopback
+from rubricstream.runtime.addresses import host_name, is_loopback
 from rubricstream.settings import Settings
 
 COOKIE = "rubricstream"

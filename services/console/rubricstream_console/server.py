@@ -5,7 +5,7 @@ import socket
 import uvicorn
 
 from rubricstream.errors import SetupError
-from rubricstream.runtime.kafka.endpoint import _is_loopback as is_loopback
+from rubricstream.runtime.addresses import is_loopback
 from rubricstream.runtime.service import Intake
 from rubricstream.settings import Settings
 from rubricstream_console.app import create_app

@@ -4,10 +4,9 @@ from collections.abc import Iterable
 from contextlib import closing
 
 from rubricstream.events import Topic
+from rubricstream.runtime import poison
 from rubricstream.runtime.commit import Driver
-from rubricstream.runtime.kafka import poison
-from rubricstream.runtime.kafka.cluster import Partition
-from rubricstream.runtime.service import Service
+from rubricstream.runtime.service import Partition, Service
 from rubricstream.store import Store, outbox
 
 PARTITION = 0

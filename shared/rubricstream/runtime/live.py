@@ -11,8 +11,8 @@ from rubricstream.events import Topic
 from rubricstream.metrics.workers import ALIVE, LAG, READY
 from rubricstream.runtime.commit import Driver
 from rubricstream.runtime.embedded import PARTITION, Embedded
-from rubricstream.runtime.kafka.health import Health
-from rubricstream.runtime.kafka.poison import is_passing
+from rubricstream.runtime.health import MODEL_PATIENCE, Health
+from rubricstream.runtime.poison import is_passing
 from rubricstream.runtime.service import Every, Service
 from rubricstream.settings import Settings
 from rubricstream.store import Store, outbox
@@ -22,7 +22,6 @@ log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.05
 _LONGEST_PAUSE = 60
-_MODEL_PATIENCE = 12
 
 
 class Live:
@@ -59,7 +58,7 @@ class Live:
 
     def _work(self, driver: Driver) -> None:
         name, news = driver.service.name, self._news[driver.service.name]
-        patience = self._settings.stuck_seconds * (1 if Topic.ROWS in driver.service.topics else _MODEL_PATIENCE)
+        patience = self._settings.stuck_seconds * (1 if Topic.ROWS in driver.service.topics else MODEL_PATIENCE)
         ticks, pause = Every(self._settings.tick_seconds), 0.0
         loop = asyncio.new_event_loop()
         while True:

@@ -45,6 +45,14 @@ class Every:
         return True
 
 
+class Partition(NamedTuple):
+    topic: Topic
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}[{self.number}]"
+
+
 class Origin(NamedTuple):
     """Where a batch starts."""
 

@@ -32,7 +32,7 @@ class WorkerSettings(BaseModel):
 
     metrics_host: str = Field("127.0.0.1", description="Address of metrics and health checks.")
     metrics_port: int | None = Field(
-        None, ge=0, le=65535, description="Their port. Default: 8401 to 8406 by service, or any free one if taken."
+        None, ge=0, le=65535, description="Their port. Default: 8401 to 8407 by service, or any free one if taken."
     )
     metrics_token: SecretStr | None = Field(
         None, min_length=16, description="Bearer token for metrics. Any address but loopback needs one."

@@ -12,6 +12,8 @@ from rubricstream.errors import SetupError, TryLater
 from rubricstream.store.schema import bring_up_to_date
 
 if TYPE_CHECKING:
+    import psycopg
+
     from rubricstream.settings import Settings
 
 SQLITE_FILE = "store.sqlite"
@@ -27,8 +29,7 @@ class Store:
         self.url = _with_driver(url)
         self._is_sqlite = self.url.get_backend_name() == "sqlite"
         self._engine = create_engine(self.url, connect_args={"timeout" if self._is_sqlite else "connect_timeout": 60})
-        if self._is_sqlite:
-            event.listen(self._engine, "connect", _prepare_sqlite)
+        event.listen(self._engine, "connect", _prepare_sqlite if self._is_sqlite else _prepare_postgres)
         try:
             with self.write() as db:
                 bring_up_to_date(db)
@@ -74,6 +75,13 @@ def _with_driver(address: str | URL) -> URL:
     if url.get_backend_name() not in {"postgres", "postgresql"}:
         raise SetupError(f"The store runs on PostgreSQL or SQLite, not on {url.drivername}")
     return url.set(drivername="postgresql+psycopg")
+
+
+def _prepare_postgres(connection: "psycopg.Connection", _record: object) -> None:
+    from psycopg.types.array import ListBinaryDumper
+
+    # As text, an array of bytes would be escaped byte by byte.
+    connection.adapters.register_dumper(list, ListBinaryDumper)
 
 
 def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:

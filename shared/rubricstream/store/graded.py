@@ -22,7 +22,7 @@ from sqlalchemy import (
 )
 
 from rubricstream.store import breaches
-from rubricstream.store.sql import in_groups, metadata, upsert
+from rubricstream.store.sql import among, in_groups, metadata, upsert
 from rubricstream.verdicts import Verdict
 
 row_verdicts = Table(
@@ -122,7 +122,7 @@ def save(db: Connection, sessions: Sequence[Progress], parts: Sequence[Part]) ->
 def progress(db: Connection, keys: Iterable[int]) -> Iterator[Progress]:
     query = select(*(session_verdicts.c[name] for name in Progress._fields))
     for group in in_groups(keys):
-        for row in db.execute(query.where(session_verdicts.c.key.in_(group))):
+        for row in db.execute(query.where(among(db, session_verdicts.c.key, group))):
             yield Progress._make(row)._replace(verdict=row.verdict and _verdict(row.verdict))
 
 
@@ -140,7 +140,7 @@ def _gather(
     found: dict[int, list[T]] = {}
     query = select(row_verdicts.c.key, column).order_by(row_verdicts.c.key, row_verdicts.c.start)
     for group in in_groups(keys):
-        for key, packed in db.execute(query.where(row_verdicts.c.key.in_(group))):
+        for key, packed in db.execute(query.where(among(db, row_verdicts.c.key, group))):
             found.setdefault(key, []).extend(decode(packed))
     return found
 

@@ -14,7 +14,6 @@ from sqlalchemy import (
     LargeBinary,
     Row,
     Table,
-    bindparam,
     cast,
     delete,
     func,
@@ -24,7 +23,7 @@ from sqlalchemy import (
 from rubricstream import rows
 from rubricstream.chunks import Chunk, Header, unpack
 from rubricstream.sessions import Session
-from rubricstream.store.sql import in_groups, metadata
+from rubricstream.store.sql import among, in_groups, insert_all, metadata
 
 chunks = Table(
     "chunks",
@@ -71,7 +70,7 @@ def append(db: Connection, placed: Sequence[tuple[int, Chunk]], now: float) -> N
             }
             for start, c in placed
         ]
-        db.execute(chunks.insert(), records)
+        insert_all(db, chunks, records)
 
 
 def outlines(db: Connection, keys: Iterable[int]) -> Iterator[Outline]:
@@ -105,10 +104,10 @@ def find_rows(db: Connection, ids: Set[str], since: float) -> Iterator[tuple[str
 
 
 def _by_session(db: Connection, keys: Iterable[int], *columns: Column[Any]) -> Iterator[tuple[int, list[Row[Any]]]]:
-    query = select(chunks.c.key, chunks.c.start, *columns).where(chunks.c.key.in_(bindparam("keys")))
+    query = select(chunks.c.key, chunks.c.start, *columns)
     query = query.order_by(chunks.c.key, chunks.c.start)
     for group in in_groups(keys):
-        for key, parts in groupby(db.execute(query, {"keys": group}), lambda part: part[0]):
+        for key, parts in groupby(db.execute(query.where(among(db, chunks.c.key, group))), lambda part: part[0]):
             yield key, list(parts)
 
 

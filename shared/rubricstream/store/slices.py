@@ -8,7 +8,7 @@ import msgspec
 from sqlalchemy import BigInteger, Column, Connection, Double, Index, LargeBinary, Table, Text, delete, func, select
 
 from rubricstream.ids import number
-from rubricstream.store.sql import in_groups, metadata, upsert
+from rubricstream.store.sql import among, in_groups, metadata, upsert
 from rubricstream.windows import Slice, SliceKey
 
 slices = Table(
@@ -36,7 +36,7 @@ def add(db: Connection, partition: int, fresh: Mapping[SliceKey, Slice], sample_
     stored = {
         slice_id: Slice(Counter(_profile(profile)), _sample(sample))
         for group in in_groups(by_id)
-        for slice_id, profile, sample in db.execute(query.where(slices.c.id.in_(group)))
+        for slice_id, profile, sample in db.execute(query.where(among(db, slices.c.id, group)))
     }
     records: list[dict[str, Any]] = []
     for slice_id, key in by_id.items():

@@ -1,16 +1,37 @@
 """What the tables share, and the few statements that the two databases spell differently."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import islice
+from operator import itemgetter
 from typing import Any, TypeVar
 
-from sqlalchemy import BigInteger, Column, Connection, Integer, MetaData, Row, Table, Text, func, select
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    ColumnElement,
+    Connection,
+    Double,
+    Integer,
+    MetaData,
+    Row,
+    Table,
+    Text,
+    any_,
+    bindparam,
+    cast,
+    func,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.types import UserDefinedType
 
 from rubricstream.ids import number
 from rubricstream.rubrics.model import Cluster
 
 T = TypeVar("T")
+Records = Sequence[Mapping[str, Any]]
 
 metadata = MetaData()
 
@@ -33,31 +54,80 @@ def cluster_of(row: Row[Any]) -> Cluster:
 
 def insert(db: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
     """An insert that can say what happens on a conflict."""
-    return postgresql.insert(table) if db.dialect.name == "postgresql" else sqlite.insert(table)
+    return postgresql.insert(table) if _is_postgres(db) else sqlite.insert(table)
 
 
-def insert_new(db: Connection, table: Table, records: Sequence[Mapping[str, Any]]) -> None:
+def insert_all(db: Connection, table: Table, records: Records) -> None:
+    if records:
+        db.execute(*_bulk(db, table, records))
+
+
+def insert_new(db: Connection, table: Table, records: Records) -> None:
     """Insert the records whose primary key is not there yet."""
     if records:
-        db.execute(insert(db, table).on_conflict_do_nothing(), records)
+        statement, parameters = _bulk(db, table, records)
+        db.execute(statement.on_conflict_do_nothing(), parameters)
 
 
-def upsert(db: Connection, table: Table, records: Sequence[Mapping[str, Any]], add: Sequence[str] = ()) -> None:
+def upsert(db: Connection, table: Table, records: Records, add: Sequence[str] = ()) -> None:
     """Insert, or overwrite the given columns. Those named in `add` are added to instead."""
     if not records:
         return
-    statement = insert(db, table)
+    # One statement may not change a row twice.
+    is_distinct = len({*map(itemgetter(*table.primary_key.columns.keys()), records)}) == len(records)
+    statement, parameters = _bulk(db, table, records) if is_distinct else (insert(db, table), records)
     changes = {
         name: table.c[name] + statement.excluded[name] if name in add else statement.excluded[name]
         for name in records[0]
         if not table.c[name].primary_key
     }
-    db.execute(statement.on_conflict_do_update(index_elements=table.primary_key, set_=changes), records)
+    db.execute(statement.on_conflict_do_update(index_elements=table.primary_key, set_=changes), parameters)
+
+
+def among(db: Connection, column: Column[T], values: Sequence[T]) -> ColumnElement[bool]:
+    """IN. PostgreSQL gets one array instead of a parameter per value, which costs it a fifth."""
+    return (
+        column == any_(_array(column, bindparam(None, list(values), _AsGiven())))
+        if _is_postgres(db)
+        else column.in_(values)
+    )
+
+
+def _bulk(db: Connection, table: Table, records: Records) -> tuple[postgresql.Insert | sqlite.Insert, Any]:
+    """A statement and its parameters. PostgreSQL gets an array per column, at a quarter of the cost."""
+    names = tuple(records[0])
+    if not _is_postgres(db) or len(records) == 1 or any(isinstance(table.c[name].type, JSON) for name in names):
+        return insert(db, table), records
+    arrays = {name: [record[name] for record in records] for name in names}
+    for name in names:
+        if isinstance(table.c[name].type, Double):  # An array has one type.
+            arrays[name] = [value if value is None else float(value) for value in arrays[name]]
+    return _from_arrays(table, names), {f"all_{name}": values for name, values in arrays.items()}
+
+
+@cache
+def _from_arrays(table: Table, names: tuple[str, ...]) -> postgresql.Insert:
+    columns = [func.unnest(_array(table.c[name], bindparam(f"all_{name}", type_=_AsGiven()))) for name in names]
+    return postgresql.insert(table).from_select(names, select(*columns))
+
+
+def _array(column: Column[Any], values: ColumnElement[Any]) -> ColumnElement[Any]:
+    return cast(values, postgresql.ARRAY(column.type))
+
+
+class _AsGiven(UserDefinedType[Any]):
+    """Keeps SQLAlchemy from visiting each value of a list."""
+
+    cache_ok = True
+
+
+def _is_postgres(db: Connection) -> bool:
+    return db.dialect.name == "postgresql"
 
 
 def lock(db: Connection, name: str) -> None:
     """Make write transactions that name the same lock take turns. SQLite's always do."""
-    if db.dialect.name == "postgresql":
+    if _is_postgres(db):
         db.execute(select(func.pg_advisory_xact_lock(number(name))))
 
 

@@ -5,8 +5,9 @@ import asyncio
 import msgspec
 
 from rubricstream.events import Topic
-from rubricstream.runtime.kafka.cluster import Partition, connect
+from rubricstream.runtime.kafka.cluster import connect
 from rubricstream.runtime.kafka.connection import group_name
+from rubricstream.runtime.service import Partition
 from rubricstream.settings import Settings
 from rubricstream.store import offsets, outbox
 from rubricstream.verdicts import Verdict

@@ -76,7 +76,7 @@ class OnKafka(Runtime):
     def start(self, *services, intake=None):
         self.worker = Worker(self.settings)
         self._loop = asyncio.new_event_loop()
-        work = self.worker.run(lambda _: Work(intake, **{self._reader: services}))
+        work = self.worker.run(lambda *_: Work(intake, **{self._reader: services}))
         self._thread = threading.Thread(target=self._run, args=[work], daemon=True)
         self._thread.start()
 

@@ -1,4 +1,4 @@
-"""Hosts ingest: read `audit` and `labels` in batches, send what comes of them, then commit. Later services drop repeats."""
+"""Hosts ingest: read in batches, send what comes of them, then commit. Later services drop repeats."""
 
 import asyncio
 import logging
@@ -11,12 +11,12 @@ from aiokafka.structs import OffsetAndMetadata
 
 from rubricstream.events import Event, Message, Topic, encode
 from rubricstream.metrics.workers import BATCH_SECONDS, EXPIRED, MESSAGES
-from rubricstream.runtime.kafka import poison
-from rubricstream.runtime.kafka.cluster import Cluster, Partition
+from rubricstream.runtime import poison
+from rubricstream.runtime.health import Health
+from rubricstream.runtime.kafka.cluster import Cluster
 from rubricstream.runtime.kafka.connection import group_name, group_options
-from rubricstream.runtime.kafka.health import Health
 from rubricstream.runtime.kafka.sender import Sender
-from rubricstream.runtime.service import Arrival, Intake
+from rubricstream.runtime.service import Arrival, Intake, Partition
 
 log = logging.getLogger(__name__)
 

@@ -14,18 +14,11 @@ from rubricstream.errors import SetupError
 from rubricstream.events import Topic
 from rubricstream.runtime.kafka.connection import BROKER_ERRORS, BrokerAway, Reconnect, client_options, message_bytes
 from rubricstream.runtime.kafka.metadata import DescribeTopics
+from rubricstream.runtime.service import Partition
 from rubricstream.settings import Settings
 
 SINGLE_PARTITION = {Topic.RUBRICS, Topic.REQUESTS, Topic.REJECTED}
 ANSWER_SECONDS = 10
-
-
-class Partition(NamedTuple):
-    topic: Topic
-    number: int
-
-    def __str__(self) -> str:
-        return f"{self.topic}[{self.number}]"
 
 
 class Layout(NamedTuple):

@@ -1,12 +1,10 @@
 """A worker's HTTP endpoint: /metrics, /healthz (liveness) and /readyz (readiness)."""
 
 import hmac
-import ipaddress
 import socket
 import threading
 from collections.abc import Callable, Iterable
 from typing import Any
-from urllib.parse import urlsplit
 from wsgiref.simple_server import WSGIRequestHandler, make_server
 
 from prometheus_client import make_wsgi_app
@@ -14,7 +12,8 @@ from prometheus_client.exposition import ThreadingWSGIServer
 
 from rubricstream.errors import SetupError
 from rubricstream.metrics.workers import ALIVE, READY
-from rubricstream.runtime.kafka.health import Health
+from rubricstream.runtime.addresses import host_name, is_loopback
+from rubricstream.runtime.health import Health
 from rubricstream.settings import Settings
 
 
@@ -29,7 +28,7 @@ def serve(settings: Settings, health: Health, usual_port: int) -> int:
     """Serve from a thread until the process ends, and give the port."""
     host = settings.metrics_host
     token = settings.metrics_token.get_secret_value() if settings.metrics_token else None
-    if not token and not _is_loopback(host):
+    if not token and not is_loopback(host):
         raise SetupError(f"Metrics name agents and actions. To serve them on {host}, set RUBRICSTREAM_METRICS_TOKEN.")
     ALIVE.set_function(lambda: not health.stuck())
     READY.set_function(lambda: not health.unready())
@@ -58,7 +57,7 @@ def _application(health: Health, token: str | None) -> Callable[..., Iterable[by
             return [f"{line}\n".encode() for line in lines]
 
         # Without a token, a web page could read this through a name of its own that resolves to loopback.
-        if not token and not _is_loopback(_host_name(request.get("HTTP_HOST", "localhost"))):
+        if not token and not is_loopback(host_name(request.get("HTTP_HOST", "localhost"))):
             return reply("403 Forbidden", "Ask by a loopback address, or set a metrics token.")
         if check := checks.get(request["PATH_INFO"]):
             problems = check()
@@ -72,17 +71,3 @@ def _application(health: Health, token: str | None) -> Callable[..., Iterable[by
         return metrics(request, start)
 
     return application
-
-
-def _host_name(header: str) -> str:
-    try:
-        return urlsplit(f"//{header}").hostname or ""
-    except ValueError:
-        return ""
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

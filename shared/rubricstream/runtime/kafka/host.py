@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 
 from rubricstream.errors import SetupError, TryLater
 from rubricstream.metrics.workers import BATCH_SECONDS, EXPIRED, MESSAGES
+from rubricstream.runtime import poison
 from rubricstream.runtime.commit import Driver
-from rubricstream.runtime.kafka import poison
-from rubricstream.runtime.kafka.cluster import Cluster, Partition
+from rubricstream.runtime.health import MODEL_PATIENCE, Health
+from rubricstream.runtime.kafka.cluster import Cluster
 from rubricstream.runtime.kafka.connection import BrokerAway, Reconnect
-from rubricstream.runtime.kafka.health import Health
 from rubricstream.runtime.kafka.inbox import Delivery, Inbox
-from rubricstream.runtime.service import Effects, Every, Service
+from rubricstream.runtime.service import Effects, Every, Partition, Service
 from rubricstream.store import Store, offsets
 from rubricstream.store.database import StoreAway
 
@@ -25,7 +25,6 @@ log = logging.getLogger(__name__)
 STREAM_BATCH = 200
 MODEL_BATCH = 8
 """Enough for model calls to overlap, and few enough to repeat after a crash."""
-MODEL_PATIENCE = 12
 
 
 class ServiceThread:

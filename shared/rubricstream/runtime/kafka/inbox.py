@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from rubricstream.runtime.kafka.cluster import Partition
+from rubricstream.runtime.service import Partition
 
 MOST_BYTES = 16 * 2**20
 MOST_MESSAGES = 2000

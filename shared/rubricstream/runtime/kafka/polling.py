@@ -6,10 +6,11 @@ from contextlib import suppress
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError
 
-from rubricstream.runtime.kafka.cluster import Cluster, Partition
+from rubricstream.runtime.kafka.cluster import Cluster
 from rubricstream.runtime.kafka.connection import group_options
 from rubricstream.runtime.kafka.host import Host
 from rubricstream.runtime.kafka.inbox import Delivery
+from rubricstream.runtime.service import Partition
 
 POLL_MS = 200
 

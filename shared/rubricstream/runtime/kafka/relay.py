@@ -6,7 +6,7 @@ from contextlib import suppress
 from sqlalchemy import Connection, func, select
 
 from rubricstream.ids import number
-from rubricstream.runtime.kafka.health import Health
+from rubricstream.runtime.health import Health
 from rubricstream.runtime.kafka.sender import Sender
 from rubricstream.store import Store, outbox
 

@@ -13,8 +13,9 @@ from pydantic import ValidationError
 
 from rubricstream.events import Rejected, Topic
 from rubricstream.runtime.kafka.audit import FIRST_PLACE
-from rubricstream.runtime.kafka.cluster import Cluster, Partition, asking, connect
+from rubricstream.runtime.kafka.cluster import Cluster, asking, connect
 from rubricstream.runtime.kafka.connection import client_options, group_name, message_bytes
+from rubricstream.runtime.service import Partition
 from rubricstream.settings import Settings
 
 _PLACE = re.compile(rf"(?:(?P<epoch>[0-9a-f]+)/)?(?P<topic>{'|'.join(Topic)})\[(?P<number>\d+)\]@(?P<offset>\d+)")

@@ -11,8 +11,9 @@ from aiokafka.producer.message_accumulator import BatchBuilder
 
 from rubricstream.events import Message, Rejected, encode
 from rubricstream.metrics.workers import SENT
-from rubricstream.runtime.kafka.cluster import Cluster, Partition
+from rubricstream.runtime.kafka.cluster import Cluster
 from rubricstream.runtime.kafka.connection import BROKER_ERRORS, BrokerAway, client_options, message_bytes
+from rubricstream.runtime.service import Partition
 
 SEND_SECONDS = 30
 BATCH_BYTES = 256 * 2**10

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from rubricstream.metrics.workers import LAG
-from rubricstream.runtime.kafka.cluster import Cluster, Partition
+from rubricstream.runtime.health import Health
+from rubricstream.runtime.kafka.cluster import Cluster
 from rubricstream.runtime.kafka.connection import Reconnect
-from rubricstream.runtime.kafka.health import Health
+from rubricstream.runtime.service import Partition
 
 WATCH_SECONDS = 2
 

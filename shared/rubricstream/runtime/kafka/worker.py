@@ -7,22 +7,23 @@ import os
 import signal
 import threading
 from collections.abc import Callable, Coroutine, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, closing, nullcontext
+from dataclasses import dataclass, field
 from typing import Any
 
-from rubricstream.errors import SetupError
+from rubricstream.errors import SetupError, TryLater
+from rubricstream.events import Topic
 from rubricstream.metrics.workers import RECONNECTS
+from rubricstream.runtime.health import RETRY_SECONDS, Health
 from rubricstream.runtime.kafka import endpoint, polling
 from rubricstream.runtime.kafka.audit import AuditHost
-from rubricstream.runtime.kafka.cluster import Cluster, connect
+from rubricstream.runtime.kafka.cluster import Cluster, Layout, connect
 from rubricstream.runtime.kafka.connection import BROKER_ERRORS, BrokerAway, Reconnect, client_options
-from rubricstream.runtime.kafka.health import RETRY_SECONDS, Health
 from rubricstream.runtime.kafka.host import Host, ServiceThread
-from rubricstream.runtime.kafka.logs import start_logging
 from rubricstream.runtime.kafka.relay import Relay
 from rubricstream.runtime.kafka.sender import Sender
 from rubricstream.runtime.kafka.watch import Watch
+from rubricstream.runtime.logs import start_logging
 from rubricstream.runtime.service import Intake, Service
 from rubricstream.settings import Settings
 from rubricstream.store import Store
@@ -36,6 +37,7 @@ METRICS_PORTS = {
     "diagnoser": 8404,
     "optimizer": 8405,
     "grader": 8406,
+    "console": 8407,
 }
 
 
@@ -46,11 +48,16 @@ class Work:
     intake: Intake | None = None
     stream: Sequence[Service] = ()
     slow: Sequence[Service] = ()
+    beside: AbstractContextManager[object] = field(default_factory=nullcontext)
+    """Entered for as long as the worker runs, such as an HTTP server."""
     gather_seconds: float = 0
     """How long messages wait for others to share their transaction."""
 
 
-def run_worker(name: str, settings: Settings, build: Callable[[Store], Work]) -> None:
+Build = Callable[[Store, "Worker"], Work]
+
+
+def run_worker(name: str, settings: Settings, build: Build) -> None:
     """Work until SIGTERM or SIGINT. Only a `SetupError` ends it sooner."""
     client_options(settings)
     if not settings.database or not settings.database.get_secret_value().startswith("postgres"):
@@ -84,13 +91,20 @@ class Worker:
         self.health.waits("worker", "starting", logging.INFO)
         self._settings = settings
         self._stopping = asyncio.Event()
+        self._layouts: dict[Topic, Layout] = {}
+
+    def partitions(self, topic: Topic) -> int:
+        """As of the last time that the worker joined."""
+        if topic not in self._layouts:
+            raise TryLater("Kafka has not been reached yet")
+        return self._layouts[topic].partitions
 
     def stop(self) -> None:
         """Make `run` finish the batch in hand, empty the outbox, leave its groups and return."""
         self.health.waits("worker", "stopping", logging.INFO)
         self._stopping.set()
 
-    async def run(self, build: Callable[[Store], Work]) -> None:
+    async def run(self, build: Build) -> None:
         opening = asyncio.create_task(self.health.insist("store", lambda: asyncio.to_thread(self._open, build)))
         await self._until_stopped([opening])
         if not opening.done():
@@ -98,10 +112,11 @@ class Worker:
             return
         store, work = opening.result()
         threads = [ServiceThread(service) for service in (*work.stream, *work.slow)]
-        with closing(store):
+        with closing(store), work.beside:
             while not self._stopping.is_set():
                 try:
                     async with connect(self._settings) as cluster:
+                        self._layouts = cluster.layouts
                         await self._work(cluster, store, work, threads)
                 except (Reconnect, BrokerAway, *BROKER_ERRORS) as reason:
                     self.health.start_over("worker", str(reason) or repr(reason))
@@ -109,9 +124,9 @@ class Worker:
                     await asyncio.sleep(RETRY_SECONDS)
         log.info("Stopped")
 
-    def _open(self, build: Callable[[Store], Work]) -> tuple[Store, Work]:
+    def _open(self, build: Build) -> tuple[Store, Work]:
         store = Store.open(self._settings)
-        return store, build(store)
+        return store, build(store, self)
 
     async def _work(self, cluster: Cluster, store: Store, work: Work, threads: Sequence[ServiceThread]) -> None:
         sender = Sender(cluster)
@@ -126,7 +141,7 @@ class Worker:
             hosts.append(host)
             readers.append(_faust_reader()(host, cluster) if is_stream else polling.read(host, cluster))
         hosting = [asyncio.create_task(each.run()) for each in hosts]
-        relaying = [asyncio.create_task(relay.run())] if threads else []
+        relaying = [asyncio.create_task(relay.run())] if not work.intake or threads else []
         watch = Watch(hosts, cluster, self.health)
         tasks = [*hosting, *relaying, *map(asyncio.create_task, [*readers, watch.run()])]
         self.health.goes_on("worker")
@@ -135,7 +150,8 @@ class Worker:
             # A batch that takes longer, such as one that waits for a model, is done again by the next owner.
             for each in hosts:
                 each.finish()
-            await asyncio.wait(hosting, timeout=self._settings.shutdown_seconds / 2)
+            if hosting:
+                await asyncio.wait(hosting, timeout=self._settings.shutdown_seconds / 2)
             relay.finish()
             if relaying:
                 await asyncio.wait(relaying, timeout=self._settings.shutdown_seconds / 4)

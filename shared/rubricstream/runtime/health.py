@@ -13,6 +13,8 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = 1
+MODEL_PATIENCE = 12
+"""How many times longer than a stream service one that calls models may take before it counts as stuck."""
 
 
 class Health:

@@ -10,8 +10,7 @@ from rubricstream.errors import SetupError, TryLater
 from rubricstream.events import Event, Rejected, RowBatch, decode
 from rubricstream.metrics.workers import POISON
 from rubricstream.runtime.commit import Driver
-from rubricstream.runtime.kafka.cluster import Partition
-from rubricstream.runtime.service import Effects, Origin, Write
+from rubricstream.runtime.service import Effects, Origin, Partition, Write
 from rubricstream.store import offsets
 
 log = logging.getLogger(__name__)
