@@ -48,6 +48,7 @@ CASES = [
     ({"kind": "no_error"}, [pay("No events found.", None)], [pay("Board not valid.", None)], "not valid"),
     ({"kind": "no_error_text"}, [pay({"error": None})], [pay({"error": "quota"})], "quota"),
     ({"kind": "no_error_text"}, [pay("Errors are rare")], [pay("错误: 超时")], "超时"),
+    ({"kind": "no_error_text"}, [pay({"job_id": 1, "status": "error"})], [pay({"status": "error"})], "status"),
     ({"kind": "not_empty"}, [pay(0)], [pay(" ")], "empty"),
     (on("a", "echoes", at="response.a"), [pay({"a": "W1"}, a="W1")], [pay({"a": "W2"}, a="W1")], "W2"),
     (on("a", "echoes", at="response.a"), [pay({"a": "w1"}, a="W1")], [pay({"a": "W12"}, a="W1")], "W12"),

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rubricstream.checks import History, combine, compile_check, describe, parts, scope_of
-from rubricstream.checks.base import IDLE, UNKNOWN
+from rubricstream.checks.base import IDLE, UNKNOWN, Test
 from rubricstream.checks.errors import is_good
 from rubricstream.checks.fields import reader
 from rubricstream.checks.session import Recovered
@@ -63,7 +63,7 @@ def _widened(check: Simple, rows: list[Row]) -> Simple | None:
 
 def _noisy(rubric: Rubric, sessions: Sequence[Session]) -> dict[tuple[str, Simple], list[Row]]:
     """For each part of a provisional item that too many good rows breach: those rows."""
-    tests = {
+    tests: dict[tuple[str, Simple], Test] = {
         (item.id, member): compile_check(combine(parts(item.check)[0], [member]), rubric.roles)
         for item in rubric.items
         if item.check and item.enabled and item.provisional and item.origin in ("mined", "model")

@@ -28,6 +28,7 @@ _WORDING = re.compile(
 # Longer text that holds such words is more likely about an error than one itself.
 _SHORT = 200
 _SPEECH = frozenset(("reply", "message", "respond", "response", "answer"))
+_FEW_KEYS = 4
 _FAILED = ("error", "failure")
 
 
@@ -46,14 +47,11 @@ def reads_as_error(response: Any, *, loosely: bool = False) -> bool:
         return loosely and len(response) <= _SHORT and "\n" not in response.strip() and bool(_WORDING.search(response))
     if type(response) is dict:
         get = response.get
-        return bool(
-            get("error")
-            or get("isError") is True
-            or get("is_error") is True
-            or get("ok") is False
-            or get("success") is False
-            or get("status") in _FAILED
-        )
+        if get("isError") is True or get("is_error") is True or get("ok") is False or get("success") is False:
+            return True
+        # A record with many fields, or with an id and a status, tells of something else that failed, such as a job.
+        if len(response) <= _FEW_KEYS and (get("error") or get("status") in _FAILED):
+            return "status" not in response or not any(key.lower().endswith("id") for key in response)
     return False
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from rubricstream.checks import History, compile_check, scope_of
-from rubricstream.checks.base import IDLE, UNKNOWN, Test
+from rubricstream.checks.base import IDLE, Test
 from rubricstream.rows import Row
 from rubricstream.rubrics.model import Item, Rubric
 from rubricstream.verdicts import Failure, Outcome, Verdict
@@ -54,10 +54,10 @@ class CompiledRubric:
             found = test(row, history)
             if found is None or found is IDLE:
                 continue
-            if found is UNKNOWN:
-                waiting += (item.id,)
-            else:
+            if isinstance(found, str):
                 breaches.append((item, found))
+            else:
+                waiting += (item.id,)
         measured = len(waiting) < len(self.items)
         verdict = Verdict(
             id=row.id,

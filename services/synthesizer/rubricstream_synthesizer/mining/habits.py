@@ -29,7 +29,7 @@ def propose(histories: Sequence[History], samples: Mapping[str, Sample]) -> Iter
     done = Counter(action for history in histories for action in history.actions())
     for action in sorted(done):
         if done[action] >= (1 - TOLERANCE) * len(histories):
-            yield Candidate(Occurs(action=action, min=1), worth=4, support=_SUPPORT)
+            yield Candidate(Occurs(action=action, min=1), worth=3, support=_SUPPORT)
     if len(histories) not in done.values():
         yield Candidate(Occurs(min=1), worth=3, support=_SUPPORT)
     busiest = sorted((action for action in done if done[action] >= _SUPPORT), key=lambda name: (-done[name], name))

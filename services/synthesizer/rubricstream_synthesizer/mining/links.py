@@ -61,7 +61,8 @@ def _is_reference(path: str, column: Column) -> bool:
     """Whether the field's values name something, so that they must have come from somewhere."""
     if not column.usually(sum(type(value) in (str, int) for value in column.values)):
         return False
-    return names_identity(path) or sum(map(looks_like_id, column.values)) * 2 > len(column.values)
+    names_file = name_words(leaf(path))[-1:] in (["path"], ["file"], ["filename"], ["url"])
+    return names_file or names_identity(path) or sum(map(looks_like_id, column.values)) * 2 > len(column.values)
 
 
 def _absorb_places(index: dict[str | int, set[Place]], row: Row) -> None:
@@ -160,11 +161,11 @@ class _Observer:
                 yield Candidate(After(actions=(action,), same=same), worth=7.5, support=4)
             other = alternatives.get(action, self._sample.action)
             check = After(actions=(action,) if other == self._sample.action else tuple(sorted((action, other))))
-            # A step that supplies an argument is needed. One that merely comes first may be a habit.
-            if any(sum(("action", action) in found for found in own) * 2 > len(own) for own in self._places.values()):
-                yield Candidate(check, worth=7, support=4)
-            else:
-                yield Candidate(check, worth=5 if self._sample.role == "write" else 2, support=10)
+            # A step that supplies an argument is no chance, and so needs few sessions. Any other may be a habit.
+            supplies = any(
+                sum(("action", action) in found for found in own) * 2 > len(own) for own in self._places.values()
+            )
+            yield Candidate(check, worth=6.5 if self._sample.role == "write" else 4, support=4 if supplies else 10)
 
     def _linked(self, base_rates: _BaseRates) -> Iterator[Candidate]:
         keys = {

@@ -28,7 +28,6 @@ from rubricstream_synthesizer.mining.sample import TOLERANCE, Column, Sample
 
 _RESPONSE_FIELDS = 6
 _SET_SIZE = 8
-_RANGE_MARGIN = 3
 
 
 def outcomes(sample: Sample) -> Iterator[Candidate]:
@@ -100,7 +99,7 @@ def _types(path: str, column: Column, worth: float) -> Iterator[Candidate]:
     counts = Counter(map(type_of, column.values))
     # Whole numbers may be a matter of chance, as with prices, until there are many.
     if "number" in counts or column.sessions < 10 or any(type(value) is float for value in column.values):
-        counts += Counter(number=counts.pop("integer", 0))
+        counts = Counter("number" if name == "integer" else name for name in counts.elements())
     for types in dict.fromkeys(tuple(_common(counts, rare)) for rare in (0, TOLERANCE * len(column.values))):
         if len(types) <= 2 and types != ("null",):
             yield Candidate(HasType(field=path, types=types), worth, support=1 if len(column.values) >= 3 else 3)
@@ -177,20 +176,17 @@ def _range(path: str, column: Column) -> Iterator[Candidate]:
     # The margin leaves room for new values, and still catches a wrong unit: cents, seconds, bytes.
     trim = len(numbers) // 100
     low, high = numbers[trim], numbers[-1 - trim]
-    if 0 < high < 1e15 and low > -1e15:
-        floor = _round(low / _RANGE_MARGIN, up=False) if low > 1 else 0 if low >= 0 else -_round(-low * _RANGE_MARGIN)
-        yield Candidate(InRange(field=path, min=floor, max=_round(high * _RANGE_MARGIN)), worth=6, support=4)
+    margin = 2 if column.sessions >= 30 else 3
+    if 1e-6 < high < 1e15 and low > -1e15:
+        floor = _round(low / margin, up=False) if low > 1 else 0 if low >= 0 else -_round(max(-low * margin, 1))
+        yield Candidate(InRange(field=path, min=floor, max=_round(high * margin)), worth=6, support=4)
 
 
 def _round(number: float, *, up: bool = True) -> float:
-    """The next of 1, 2, 5, 10, 20 and so on."""
+    """The next of 1, 2, 3, 5, 10, 20 and so on."""
     power = math.floor(math.log10(number))
-    marks = [round(digit * 10**power, 12) for digit in (1, 2, 5, 10)]
-    return (
-        next((mark for mark in marks if mark >= number), marks[-1])
-        if up
-        else max(m for m in marks if m <= number or m == marks[0])
-    )
+    marks: list[float] = [round(digit * 10**each, 12) for each in range(power - 1, power + 2) for digit in (1, 2, 3, 5)]
+    return min(mark for mark in marks if mark >= number) if up else max(mark for mark in marks if mark <= number)
 
 
 def _opening(column: Column) -> Iterator[Candidate]:
