@@ -1,6 +1,7 @@
 """The steps of `rubricstream run`: store a log, draft its rubrics, grade it."""
 
 import asyncio
+import logging
 import time
 from array import array
 from collections import defaultdict
@@ -8,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
+from rubricstream.errors import TryLater
 from rubricstream.grading import RubricSet
 from rubricstream.ids import number
 from rubricstream.labels import Label
@@ -18,7 +20,8 @@ from rubricstream.runtime.commit import Driver
 from rubricstream.runtime.embedded import Embedded
 from rubricstream.samples import load_sample
 from rubricstream.settings import Settings
-from rubricstream.store import Store, labels, outbox, versions
+from rubricstream.store import Store, jobs, labels, outbox, versions
+from rubricstream.store.jobs import JobRecord
 from rubricstream.store.labels import Match
 from rubricstream.store.snapshots import Snapshot
 from rubricstream.verdicts import Verdict
@@ -33,8 +36,11 @@ from rubricstream_diagnoser.export import export
 from rubricstream_diagnoser.gate import ANSWERS_PER_SNAPSHOT
 from rubricstream_grader.regrading import regrade
 from rubricstream_ingest.packing import pack
+from rubricstream_optimizer.iro import coach
 from rubricstream_synthesizer import repair, writing
 from rubricstream_synthesizer.drafting import Drafter
+
+log = logging.getLogger(__name__)
 
 
 class LabelMatches(NamedTuple):
@@ -51,9 +57,9 @@ class LabelMatches(NamedTuple):
 
 
 class Batch:
-    def __init__(self, settings: Settings, store: Store) -> None:
+    def __init__(self, settings: Settings, store: Store, *, instruct: bool = False) -> None:
         self._settings, self._store = settings, store
-        self.gateway = Gateway(settings, store, per="run", roles=DRAFTING_ROLES)
+        self.gateway = Gateway(settings, store, per="run", roles={*DRAFTING_ROLES, *(coach.ROLES if instruct else ())})
         self._clusterer = Clusterer(settings, store)
         self._driver = Driver(self._clusterer, store)
         self._keys: dict[str, array[int]] = defaultdict(lambda: array("q"))
@@ -125,6 +131,16 @@ class Batch:
                     outbox.send(db, [learning_job(rubric, snapshot.id, marks[snapshot.agent])])
         self.drain()
         return len(asked)
+
+    def seek_instructions(self) -> list[JobRecord]:
+        """The instruction jobs of the log's agents, the latest first."""
+        service = build_service("coach", self._settings, self._store, self.gateway)
+        try:
+            asyncio.run(Embedded(self._store, [service], live=False).drain())
+        except TryLater as error:
+            log.warning("An instruction job is unfinished, and goes on in the next run: %s", error)
+        with self._store.read() as db:
+            return [job for agent in self._keys for job in jobs.load(db, kind="instruct", agent=agent)]
 
     def publish(self) -> dict[Cluster, Rubric]:
         """Write and return the current rubrics of the log's agents."""

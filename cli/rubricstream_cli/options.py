@@ -10,6 +10,9 @@ from rubricstream.settings import Settings, load_settings
 
 Callback = Callable[..., None]
 
+LEARNING_OPTIONS = ("out", "lookback_hours", "min_samples", "max_clusters", "manual_approval", "instruction_budget")
+"""Offered by every command that writes rubrics."""
+
 
 def with_settings(*names: str) -> Callable[[Callback], Callback]:
     """Give a command an option for each named setting, and pass it `settings`."""

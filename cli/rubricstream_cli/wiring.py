@@ -11,12 +11,13 @@ from rubricstream_clusterer.service import Clusterer
 from rubricstream_diagnoser.service import Diagnoser
 from rubricstream_grader.judge import Judge
 from rubricstream_grader.service import Grader
+from rubricstream_optimizer.iro import coach
 from rubricstream_optimizer.service import Optimizer
 from rubricstream_synthesizer.service import Synthesizer
 
 DRAFTING = ("synthesizer", "diagnoser", "optimizer")
 DRAFTING_ROLES = (Role.SYNTHESIZER, Role.DIAGNOSER)
-SERVICES = ("clusterer", *DRAFTING, "grader", "judge")
+SERVICES = ("clusterer", *DRAFTING, "grader", "judge", "coach")
 
 
 def build_service(name: str, settings: Settings, store: Store, gateway: Gateway, clock: Clock = time.time) -> Service:
@@ -27,6 +28,7 @@ def build_service(name: str, settings: Settings, store: Store, gateway: Gateway,
         "diagnoser": lambda: Diagnoser(settings, store, gateway, clock),
         "optimizer": lambda: Optimizer(settings, store, clock),
         "grader": lambda: Grader(settings, store, clock),
+        "coach": lambda: coach.Coach(settings, store, gateway, clock),
         "judge": lambda: Judge(store, gateway, clock),
     }
     return builders[name]()
@@ -34,5 +36,5 @@ def build_service(name: str, settings: Settings, store: Store, gateway: Gateway,
 
 def live_services(settings: Settings) -> list[str]:
     """The services that have work to do with these settings."""
-    needs = {"judge": Role.JUDGE}
-    return [name for name in SERVICES if name not in needs or settings.model_for(needs[name])]
+    needs = {"judge": [Role.JUDGE], "coach": coach.ROLES}
+    return [name for name in SERVICES if all(map(settings.model_for, needs.get(name, ())))]

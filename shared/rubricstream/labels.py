@@ -14,3 +14,5 @@ class Label(BaseModel, frozen=True):
     """The row. Without it, the label is the whole session's."""
     agent: str | None = None
     note: str | None = None
+    picked: bool = False
+    """It was labelled because it looked wrong or right, not drawn by chance. It teaches, but enters no rate."""

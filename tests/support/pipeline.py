@@ -17,7 +17,7 @@ from rubricstream.store import graded, outbox, schedule, slices, versions
 from rubricstream.store.sql import values_of
 from rubricstream_cli import example
 from rubricstream_cli.main import main
-from rubricstream_cli.wiring import SERVICES, build_service
+from rubricstream_cli.wiring import build_service, live_services
 from rubricstream_ingest.service import Ingest
 
 CANCEL = Cluster(example.AGENT, "cancel_order")
@@ -34,7 +34,10 @@ class Pipeline:
 
     def restart(self):
         gateway = Gateway(self.settings, self.store, per="day", clock=lambda: self.now)
-        services = [build_service(name, self.settings, self.store, gateway, lambda: self.now) for name in SERVICES]
+        services = [
+            build_service(name, self.settings, self.store, gateway, lambda: self.now)
+            for name in live_services(self.settings)
+        ]
         self.runtime = Embedded(self.store, services)
 
     def queue(self, rows):

@@ -11,17 +11,18 @@ import click
 from rubricstream.rubrics.model import Cluster
 from rubricstream.settings import Settings
 from rubricstream.settings.inputs import INPUT_OPTIONS
-from rubricstream.settings.models import MODEL_OPTIONS
+from rubricstream.settings.models import MODEL_OPTIONS, Role
 from rubricstream.store import Store, versions
+from rubricstream.store.jobs import JobRecord
 from rubricstream.store.keys import check_key
 from rubricstream_cli.batch import Batch, LabelMatches
-from rubricstream_cli.options import require_input, with_settings
+from rubricstream_cli.options import LEARNING_OPTIONS, require_input, with_settings
 from rubricstream_cli.rejects import RejectReport
 from rubricstream_cli.scoreboard import Scoreboard
 from rubricstream_cli.standing import show_standing
 from rubricstream_cli.state import owned_store
 from rubricstream_cli.terminal import counted, progress, say, show_warnings, table
-from rubricstream_cli.wiring import DRAFTING_ROLES
+from rubricstream_cli.wiring import DRAFTING_ROLES, live_services
 from rubricstream_clusterer.selection import Selection
 from rubricstream_ingest.files import read_labels, read_rows
 
@@ -38,19 +39,22 @@ _NAMED = 40
     help="Learn from these pass and fail labels.",
 )
 @click.option("--label-budget", type=click.IntRange(0), help="Reveal the labels of only this many sessions.")
-@click.option("--dry-run", is_flag=True, help="Show the clusters and the most it could cost. Call and write nothing.")
-@with_settings(
-    "out",
-    "lookback_hours",
-    "min_samples",
-    "max_clusters",
-    "manual_approval",
-    "state_dir",
-    *INPUT_OPTIONS,
-    *MODEL_OPTIONS,
+@click.option(
+    "--instruct", is_flag=True, help="Also seek instructions that make the agent score better. Needs a model."
 )
+@click.option(
+    "--report", type=click.Path(dir_okay=False, path_type=Path), help="Also write one self-contained HTML page."
+)
+@click.option("--dry-run", is_flag=True, help="Show the clusters and the most it could cost. Call and write nothing.")
+@with_settings(*LEARNING_OPTIONS, "state_dir", *INPUT_OPTIONS, *MODEL_OPTIONS)
 def command(
-    files: tuple[str, ...], label_files: tuple[str, ...], label_budget: int | None, dry_run: bool, settings: Settings
+    files: tuple[str, ...],
+    label_files: tuple[str, ...],
+    label_budget: int | None,
+    instruct: bool,
+    report: Path | None,
+    dry_run: bool,
+    settings: Settings,
 ) -> None:
     """Write a rubric for each (agent, action) in audit logs, then grade the logs with them.
 
@@ -60,12 +64,14 @@ def command(
     require_input(files, settings)
     if label_budget is not None and not label_files:
         raise click.UsageError("--label-budget needs --labels.")
+    if instruct and "coach" not in live_services(settings):
+        raise click.UsageError("--instruct needs --model.")
     if dry_run:
-        _rehearse(files, settings)
+        _rehearse(files, settings, may_spend_all=instruct or bool(label_files))
         return
     began = time.time()
     with owned_store(settings) as store:
-        batch = Batch(settings, store)
+        batch = Batch(settings, store, instruct=instruct)
         batch.gateway.check()
         check_key(store, settings)
         selection = _read(batch, files, settings, RejectReport(settings.state_dir / "rejected.jsonl"))
@@ -79,22 +85,43 @@ def command(
         for verdicts in progress(batch.grade(rubrics.values()), batch.sessions, "sessions"):
             scores.add(verdicts)
         batch.prune()
-        with store.read() as db:
-            heads = versions.all_heads(db)
-            decisions = {decision.cluster: decision for decision in versions.decided(db) if decision.at >= began}
-        written = [cluster for cluster in selection.chosen if cluster in rubrics]
-        say(f"{counted(len(written), 'rubric')} in {settings.out}{'.' if written else ', as no cluster has enough.'}")
-        if selection.chosen:
-            say()
-            show_standing({c: heads[c] for c in selection.chosen if c in heads}, decisions, scores, since=began)
-        _name_skipped(selection, settings)
+        _show_rubrics(store, selection, scores, settings, began)
         say()
         scores.show(rubrics)
         say()
-        if any(map(settings.model_for, DRAFTING_ROLES)):
+        if instruct:
+            _show_instructions(batch.seek_instructions())
+        if any(map(settings.model_for, Role)):
             say(f"Model calls cost ${batch.gateway.spent():.4f} of at most ${settings.max_spend:g}.")
-        if written:
-            say("Next: `rubricstream rubrics show AGENT ACTION`, or `rubricstream grade NEW_LOG`.")
+        if report:
+            from rubricstream_console.report import write_report
+
+            write_report(store, settings, report, {cluster.agent for cluster in selection.rows})
+            say(f"The report is in {report}.")
+        if rubrics:
+            say("Next: `rubricstream serve` to look and label, or `rubricstream grade NEW_LOG`.")
+
+
+def _show_rubrics(store: Store, selection: Selection, scores: Scoreboard, settings: Settings, began: float) -> None:
+    with store.read() as db:
+        stored = versions.all_heads(db)
+        decisions = {decision.cluster: decision for decision in versions.decided(db) if decision.at >= began}
+    heads = {cluster: stored[cluster] for cluster in selection.chosen if cluster in stored}
+    say(f"{counted(sum(head.current is not None for head in heads.values()), 'rubric')} in {settings.out}/.")
+    if heads:
+        say()
+        show_standing(heads, decisions, scores, since=began)
+    _name_skipped(selection, settings)
+
+
+def _show_instructions(latest_first: Sequence[JobRecord]) -> None:
+    for job in {job.cluster: job for job in reversed(latest_first)}.values():
+        say(f"{job.cluster}: {job.summary}")
+        if job.details.get("instruction"):
+            say(f"    {job.details['instruction']}")
+    if not latest_first:
+        say("No instruction was sought: it takes a busy cluster whose rubric is not provisional.")
+    say()
 
 
 def _read(batch: Batch, files: Sequence[str], settings: Settings, report: RejectReport) -> Selection:
@@ -119,7 +146,7 @@ def _read_labels(batch: Batch, files: Sequence[str], settings: Settings) -> Labe
     return found
 
 
-def _rehearse(files: Sequence[str], settings: Settings) -> None:
+def _rehearse(files: Sequence[str], settings: Settings, *, may_spend_all: bool) -> None:
     with TemporaryDirectory() as scratch, closing(Store(f"sqlite:///{Path(scratch) / 'dry-run.sqlite'}")) as store:
         batch = Batch(settings, store)
         selection = _read(batch, files, settings, RejectReport())
@@ -134,7 +161,11 @@ def _rehearse(files: Sequence[str], settings: Settings) -> None:
         )
         _name_skipped(selection, settings)
         say()
-        cost = f"The most it could cost is ${batch.most_cost(selection):.4f}" if has_model else "It would cost nothing"
+        cost = "It would cost nothing"
+        if may_spend_all and any(map(settings.model_for, Role)):
+            cost = f"The most it could cost is ${settings.max_spend:g}, the cap, as jobs cannot be sized beforehand"
+        elif has_model:
+            cost = f"The most it could cost is ${batch.most_cost(selection):.4f}"
         say(f"{cost}. Nothing was called or written.")
 
 

@@ -12,7 +12,7 @@ from rubricstream.settings import Settings
 from rubricstream.settings.inputs import INPUT_OPTIONS
 from rubricstream.settings.models import MODEL_OPTIONS
 from rubricstream.store.keys import check_key
-from rubricstream_cli.options import with_settings
+from rubricstream_cli.options import LEARNING_OPTIONS, with_settings
 from rubricstream_cli.state import owned_store
 from rubricstream_cli.terminal import say
 from rubricstream_cli.wiring import build_service, live_services
@@ -24,7 +24,8 @@ from rubricstream_ingest.table.following import start_following
 
 @click.command()
 @with_settings(
-    *("host", "port", "state_dir", "out", "lookback_hours", "min_samples", "max_clusters", "manual_approval"),
+    *("host", "port", "state_dir"),
+    *LEARNING_OPTIONS,
     *INPUT_OPTIONS,
     *MODEL_OPTIONS,
     "log_format",

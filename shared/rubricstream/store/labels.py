@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     Column,
     ColumnElement,
     Connection,
@@ -35,6 +36,7 @@ labels = Table(
     Column("row_id", Text),
     Column("label", Text, nullable=False),
     Column("note", Text),
+    Column("picked", Boolean, nullable=False),
     Column("by", Text, nullable=False),
     Column("at", Double, nullable=False),
     Column("place", Integer, nullable=False),
@@ -71,6 +73,11 @@ class Review:
         return any(label.label == "fail" for label in ([self.session] if self.session else self.rows.values()))
 
     @property
+    def picked(self) -> bool:
+        """Whether the session may not have been drawn by chance. One with row labels alone was not."""
+        return self.session is None or self.session.picked
+
+    @property
     def notes(self) -> list[str]:
         return [label.note for label in (self.session, *self.rows.values()) if label and label.note]
 
@@ -92,7 +99,7 @@ def save(db: Connection, given: Iterable[Label], by: str, now: float) -> None:
         stored = _load(db, labels.c.id.in_(group))
         records = [
             {"id": id_, "agent": label.agent, "session_id": label.session_id, "row_id": label.id, "label": label.label}
-            | {"note": label.note, "by": by, "at": now, "place": place, "state": "waiting"}
+            | {"note": label.note, "picked": label.picked, "by": by, "at": now, "place": place, "state": "waiting"}
             for id_, (place, label) in ((id_, latest[id_]) for id_ in group)
             if stored.get(id_) != label
         ]
@@ -153,4 +160,6 @@ def _load(db: Connection, where: ColumnElement[bool]) -> dict[str, Label]:
 
 
 def _label(row: Row[Any]) -> Label:
-    return Label(label=row.label, session_id=row.session_id, id=row.row_id, agent=row.agent, note=row.note)
+    return Label(
+        label=row.label, session_id=row.session_id, id=row.row_id, agent=row.agent, note=row.note, picked=row.picked
+    )
