@@ -1,0 +1,70 @@
+"""An item as a form, and a filled form as an edited rubric."""
+
+import msgspec
+from pydantic import BaseModel, ValidationError
+
+from rubricstream.checks import scope_of
+from rubricstream.checks.base import slug
+from rubricstream.errors import InputError
+from rubricstream.rubrics.model import MAX_ITEMS, Item, Rubric
+
+
+class ItemForm(BaseModel):
+    """Holds whatever was typed, so that a refused form can be shown again as it was."""
+
+    version: int
+    """The version that the person saw."""
+    text: str = ""
+    effect: str = "kills"
+    weight: str = "4"
+    check: str = ""
+    enabled: bool = False
+
+    @classmethod
+    def of(cls, item: Item | None, version: int) -> "ItemForm":
+        if item is None:
+            return cls(version=version, enabled=True)
+        return cls(
+            version=version,
+            text=item.text,
+            effect="context" if item.kind == "context" else "kills" if item.kills else "weighs",
+            weight=str(item.weight),
+            check=item.check.model_dump_json(indent=2, exclude_none=True) if item.check else "",
+            enabled=item.enabled,
+        )
+
+
+def item_of(rubric: Rubric, item_id: str) -> Item | None:
+    """None for no id, which stands for a new item."""
+    found = next((item for item in rubric.items if item.id == item_id), None)
+    if item_id and found is None:
+        raise InputError(f"version {rubric.version} has no item {item_id}")
+    return found
+
+
+def with_item(rubric: Rubric, item: Item) -> Rubric:
+    """In the place of the one with its id, or else at the end."""
+    items = {own.id: own for own in (*rubric.items, item)}
+    if len(items) > MAX_ITEMS:
+        raise InputError(f"a rubric holds at most {MAX_ITEMS} items, so remove one first")
+    return rubric.but(items=tuple(items.values()))
+
+
+def edited(rubric: Rubric, item_id: str, form: ItemForm) -> Rubric:
+    old, text = item_of(rubric, item_id), " ".join(form.text.split())
+    try:
+        check = msgspec.json.decode(form.check) if form.check.strip() else None
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"the check is no valid JSON: {error}") from None
+    fields = {"text": text, "weight": form.weight, "check": check, "enabled": form.enabled}
+    effect = {"kind": "context"} if form.effect == "context" else {"kind": "fault", "kills": form.effect == "kills"}
+    try:
+        item = Item.model_validate((old.model_dump() if old else {"id": slug(text)}) | fields | effect)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise InputError(f"bad {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    if old is None and any(own.id == item.id for own in rubric.items):
+        raise InputError("the rubric has that item already")
+    if item.check and (scope_of(item.check) == "session") != (rubric.action is None):
+        raise InputError(f"that check is for a {scope_of(item.check)}, and this rubric is not")
+    return with_item(rubric, item)

@@ -1,0 +1,44 @@
+"""What the optimizer has done."""
+
+from fastapi import APIRouter, HTTPException, Response
+from sqlalchemy import ColumnElement, func, select
+
+from rubricstream.store import jobs
+from rubricstream_console.backend import Backend
+from rubricstream_console.pages.paging import Page
+from rubricstream_console.pages.parameters import Name, Ordinal
+from rubricstream_console.pages.rendering import PageRoute, page
+
+_JOBS = 50
+_IDLE = ("nothing", "skipped")
+
+_j = jobs.jobs.c
+
+
+def router(backend: Backend) -> APIRouter:
+    routes = APIRouter(route_class=PageRoute)
+
+    @routes.get("/jobs")
+    def show_list(agent: Name = "", kind: Name = "", idle: bool = False, at: Ordinal = 0) -> Response:
+        """Each published version gets jobs, and most find nothing to do. Those show only with `idle`."""
+        named = [_j[name] == value for name, value in (("agent", agent), ("kind", kind)) if value]
+        of_note: ColumnElement[bool] = _j.outcome.not_in(_IDLE) | ((_j.kind != "loosen") & (_j.spent > 0))
+        where = named if idle else [*named, of_note]
+        with backend.store.read() as db:
+            everything, total = (db.scalar(select(func.count(_j.id)).where(*each)) or 0 for each in (named, where))
+            latest = select(_j.id).where(*where).order_by(_j.at.desc(), _j.id).offset(at * _JOBS).limit(_JOBS)
+            found = [job for job_id in db.scalars(latest).all() for job in jobs.load(db, id=job_id)]
+            agents = sorted({agent, *db.scalars(select(_j.agent).distinct())} - {""})
+        query = {"agent": agent, "kind": kind, "idle": 1 if idle else None}
+        listing = Page(found, total, at, at * _JOBS)
+        return page("jobs.html", jobs=listing, hidden=everything - total, agents=agents, query=query)
+
+    @routes.get("/job")
+    def show(id: Name) -> Response:
+        with backend.store.read() as db:
+            found = jobs.load(db, id=id)
+        if not found:
+            raise HTTPException(404, "This job is not stored. It may be past retention.")
+        return page("job.html", job=found[0])
+
+    return routes

@@ -1,0 +1,90 @@
+"""Sessions, the latest first, by agent, action, failed item and verdict."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, Row, select
+
+from rubricstream.store import graded, labels, versions
+from rubricstream.store.breaches import breaches
+
+Wanted = Literal["", "pass", "fail", "unmeasured", "open"]
+
+ANY_ITEM = "*"
+"""No item's id holds a star."""
+_SESSIONS = 50
+
+_s, _b = graded.session_verdicts.c, breaches.c
+
+
+class Filter(NamedTuple):
+    agent: str = ""
+    action: str = ""
+    item: str = ""
+    verdict: Wanted = ""
+    find: str = ""
+
+
+class Listed(NamedTuple):
+    progress: graded.Progress
+    breaches: list[Row[Any]]
+    """Those that the filter asks for come first."""
+    label: str | None
+
+
+class Choices(NamedTuple):
+    agents: list[str]
+    actions: list[str]
+    items: list[str]
+
+
+def listed(db: Connection, wanted: Filter, number: int) -> tuple[list[Listed], bool]:
+    """One page, and whether more follow. Counting them all would take a pass over every session."""
+    query = select(_s.key).where(*_conditions(wanted)).order_by(_s.time.desc(), _s.key)
+    found = db.scalars(query.offset(number * _SESSIONS).limit(_SESSIONS + 1)).all()
+    keys = found[:_SESSIONS]
+    progress = {each.key: each for each in graded.progress(db, keys)}
+    breached: dict[int, list[Row[Any]]] = defaultdict(list)
+    for breach in db.execute(select(breaches).where(_b.key.in_(keys)).order_by(_b.time, _b.item)):
+        breached[breach.key].append(breach)
+    for own in breached.values():
+        own.sort(key=lambda breach: (breach.item != wanted.item, breach.action != wanted.action, not breach.action))
+    said = _labels(db, keys)
+    return [Listed(progress[key], breached[key], said.get(key)) for key in keys if key in progress], found != keys
+
+
+def _conditions(wanted: Filter) -> list[ColumnElement[bool]]:
+    where = [_s.agent == wanted.agent] if wanted.agent else []
+    if wanted.item:
+        named = {"agent": wanted.agent, "action": wanted.action, "item": wanted.item.replace(ANY_ITEM, "")}
+        breached = select(_b.key).filter_by(**{name: value for name, value in named.items() if value})
+        where.append(_s.key.in_(breached))
+    elif wanted.action:
+        where.append(_s.actions.contains(graded.action_mark(wanted.action)))
+    if wanted.verdict:
+        where.append(_s.outcome.is_(None) if wanted.verdict == "open" else _s.outcome == wanted.verdict)
+    if wanted.find:
+        where.append(_s.session_id.contains(wanted.find, autoescape=True))
+    return where
+
+
+def _labels(db: Connection, keys: Sequence[int]) -> dict[int, str]:
+    given, matches = labels.labels, labels.label_matches
+    query = select(matches.c.key, given.c.label).join(given, given.c.id == matches.c.id)
+    query = query.where(matches.c.key.in_(keys), given.c.row_id.is_(None)).order_by(given.c.at, given.c.place)
+    return {row.key: row.label for row in db.execute(query)}
+
+
+def choices(db: Connection, wanted: Filter) -> Choices:
+    """What each filter can be set to, given those before it. What is chosen is always among them."""
+    clusters = versions.heads.c
+    known = [*db.execute(select(clusters.agent, clusters.action))]
+    mine = [action for agent, action in known if wanted.agent in {"", agent}]
+    named = {"agent": wanted.agent, "action": wanted.action}
+    items = db.scalars(select(_b.item).filter_by(**{name: value for name, value in named.items() if value}).distinct())
+    return Choices(
+        sorted({wanted.agent, *(agent for agent, _ in known)} - {""}),
+        sorted({wanted.action, *mine} - {""}),
+        sorted({wanted.item, *items} - {"", ANY_ITEM}),
+    )

@@ -1,0 +1,85 @@
+"""The routes of sessions: the list, one session, one row in full, and labelling."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from fastapi import APIRouter, Form, HTTPException, Query, Request, Response
+from fastapi.responses import RedirectResponse
+from sqlalchemy import Connection
+
+from rubricstream.ids import session_key
+from rubricstream.labels import Label
+from rubricstream.store import labels, sessions
+from rubricstream_console.backend import Backend
+from rubricstream_console.pages import session_list
+from rubricstream_console.pages.asking import await_answer, send_label, session_label
+from rubricstream_console.pages.links import url
+from rubricstream_console.pages.parameters import Name, Ordinal
+from rubricstream_console.pages.rendering import PageRoute, page
+from rubricstream_console.pages.transcript import transcript
+
+SessionId = Annotated[Name, Query(alias="id")]
+
+_GONE = "This session is not stored. It may be past retention."
+
+
+def router(backend: Backend) -> APIRouter:
+    routes = APIRouter(route_class=PageRoute)
+
+    @routes.get("/sessions")
+    def show_list(
+        agent: Name = "",
+        action: Name = "",
+        item: Name = "",
+        verdict: session_list.Wanted = "",
+        find: Name = "",
+        at: Ordinal = 0,
+    ) -> Response:
+        wanted = session_list.Filter(agent, action, item, verdict, find.strip())
+        with backend.store.read() as db:
+            found, has_more = session_list.listed(db, wanted, at)
+            choices = session_list.choices(db, wanted)
+        return page("sessions.html", wanted=wanted, found=found, number=at, has_more=has_more, choices=choices)
+
+    @routes.get("/session")
+    def show(agent: Name, session_id: SessionId, row: str = "", at: Ordinal = 0, queued: bool = False) -> Response:
+        with backend.store.read() as db:
+            view = transcript(db, session_key(agent, session_id), at, row)
+        if view is None:
+            raise HTTPException(404, _GONE)
+        return page("session.html", view=view, queued=queued)
+
+    @routes.get("/session/rows")
+    def show_rows(agent: Name, session_id: SessionId, row: str = "") -> Response:
+        with backend.store.read() as db:
+            stored = [each for found in sessions.load(db, [session_key(agent, session_id)]) for each in found.rows]
+        if not (records := [each.as_record() for each in stored if row in {"", each.id}]):
+            raise HTTPException(404, _GONE)
+        return Response(msgspec.json.format(msgspec.json.encode(records)), media_type="application/json")
+
+    @routes.post("/session/label")
+    def give_label(
+        request: Request,
+        agent: Name,
+        session_id: SessionId,
+        label: Annotated[Literal["pass", "fail", "none"], Form()],
+        note: Annotated[str, Form()] = "",
+    ) -> Response:
+        key = session_key(agent, session_id)
+
+        def standing(db: Connection) -> Label | None:
+            return labels.reviews(db, agent, key).get(key, labels.Review()).session
+
+        with backend.store.read() as db:
+            before = standing(db)
+        if label != "none":
+            given = session_label(backend, agent, session_id, label, note)
+            send_label(backend, given, request.state.user)
+            done = await_answer(backend, lambda db: standing(db) == given)
+        else:
+            if before:
+                send_label(backend, before, request.state.user, withdraw=True)
+            done = not before or await_answer(backend, lambda db: standing(db) != before)
+        return RedirectResponse(url("/session", agent=agent, id=session_id, queued=None if done else 1), 303)
+
+    return routes

@@ -1,0 +1,114 @@
+"""One session: its rows in order, each with what the rubrics and people have said of it."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal, NamedTuple
+
+from sqlalchemy import Connection
+
+from rubricstream.checks.errors import erred, is_reply
+from rubricstream.labels import Label
+from rubricstream.rows import Row
+from rubricstream.rubrics.model import Cluster, Item
+from rubricstream.sessions import Session
+from rubricstream.store import graded, judgings, labels, sessions, versions
+from rubricstream.store.graded import Progress
+from rubricstream.verdicts import Failure, Verdict
+from rubricstream_console.pages.paging import Page
+from rubricstream_console.pages.values import Suspicion, Text, as_text
+
+_ROWS = 200
+
+
+class Finding(NamedTuple):
+    """A breach, with its item as the version that graded had it."""
+
+    cluster: Cluster
+    version: int | None
+    item: Item | None
+    failure: Failure
+    is_fault: bool
+
+
+class Turn(NamedTuple):
+    row: Row
+    speaker: Literal["user", "agent", "call"]
+    erred: bool
+    arguments: Text | None
+    response: Text | None
+    verdict: Verdict | None
+    findings: list[Finding]
+    label: Label | None
+
+
+class Given(NamedTuple):
+    label: Label
+    by: str
+    at: float
+
+
+@dataclass(frozen=True)
+class Transcript:
+    session: Session
+    turns: Page[Turn]
+    progress: Progress | None
+    findings: list[Finding]
+    """Those that count against the session."""
+    failed_rows: int
+    given: Given | None
+
+
+def transcript(db: Connection, key: int, number: int = 0, around: str = "") -> Transcript | None:
+    """The page with that number, or the one that holds the row `around`. None if the rows are not stored."""
+    session = next(sessions.load(db, [key]), None)
+    if session is None:
+        return None
+    checked = [verdict for _, verdict in graded.of_rows(db, [key]).get(key, [])]
+    verdicts = {verdict.id: verdict for verdict in (*checked, *judgings.of_sessions(db, [key]).get(key, []))}
+    progress = next(graded.progress(db, [key]), None)
+    review = labels.reviews(db, session.agent, key).get(key, labels.Review())
+
+    @cache
+    def items(cluster: Cluster, version: int | None) -> dict[str, Item]:
+        rubric = versions.version(db, cluster, version or 0)
+        return {item.id: item for item in rubric.items} if rubric else {}
+
+    def findings(verdict: Verdict | None) -> list[Finding]:
+        found = []
+        for failure in (*verdict.failed, *verdict.context) if verdict else ():
+            source = verdicts.get(failure.id, verdict) if failure.id else verdict
+            cluster, version = Cluster(session.agent, source.action), source.rubric_version
+            item = items(cluster, version).get(failure.item)
+            found.append(Finding(cluster, version, item, failure, failure in verdict.failed))
+        return found
+
+    place = next((place for place, row in enumerate(session.rows) if row.id == around), number * _ROWS)
+    rows = Page.of(session.rows, _ROWS, place // _ROWS)
+    turns = [_turn(row, verdicts.get(row.id), findings(verdicts.get(row.id)), review) for row in rows.items]
+    return Transcript(
+        session,
+        Page(turns, rows.total, rows.number, rows.start),
+        progress,
+        findings(progress.verdict if progress else None),
+        sum(verdict.verdict == "fail" for verdict in verdicts.values()),
+        review.session and _given(db, review.session),
+    )
+
+
+def _turn(row: Row, verdict: Verdict | None, findings: list[Finding], review: labels.Review) -> Turn:
+    suspicions = [Suspicion(each.item and each.item.check, each.failure.reason) for each in findings if each.is_fault]
+    return Turn(
+        row,
+        "user" if row.role == "user" else "agent" if is_reply(row) and row.response is not None else "call",
+        erred(row),
+        None if row.arguments is None else as_text("arguments", row.arguments, suspicions),
+        None if row.response is None else as_text("response", row.response, suspicions),
+        verdict,
+        findings,
+        review.rows.get(row.id),
+    )
+
+
+def _given(db: Connection, label: Label) -> Given | None:
+    row = db.execute(labels.labels.select().filter_by(id=labels.id_of(label))).first()
+    return None if row is None else Given(label, row.by, row.at)
