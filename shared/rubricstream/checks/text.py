@@ -79,7 +79,7 @@ class Grounded(FieldKind, frozen=True):
     what: Literal["ids", "amounts"] = "ids"
 
     def compile(self, roles: Roles) -> Test:
-        extract, noun = (_ids, "id") if self.what == "ids" else (_amounts, "amount")
+        extract, noun = (ids_in, "id") if self.what == "ids" else (_amounts, "amount")
 
         def test(value: Any, row: Row, history: History) -> Result:
             if not (quoted := extract(value)):
@@ -101,7 +101,7 @@ class Grounded(FieldKind, frozen=True):
         return Wording(slug(checks[0].name, "grounded"), text, f"an invented {things.replace(' and ', ' or ')}")
 
 
-def _ids(value: Any) -> list[bytes]:
+def ids_in(value: Any) -> list[bytes]:
     """Long words with digits in them, other than quantities such as 1000ml and examples such as W0000000."""
     return [
         word

@@ -5,12 +5,12 @@ from typing import Any
 
 from rubricstream.checks import History, combine, compile_check, parts
 from rubricstream.checks.fields import reader
+from rubricstream.checks.names import is_quotable, names_particulars
 from rubricstream.checks.outcome import NotEmpty
 from rubricstream.checks.shape import OneOf
 from rubricstream.rows import Row
 from rubricstream_synthesizer.mining import shapes
 from rubricstream_synthesizer.mining.candidates import Candidate
-from rubricstream_synthesizer.mining.names import is_quotable, names_particulars
 from rubricstream_synthesizer.mining.sample import Sample
 
 _CASES = 6

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from rubricstream.checks import History, combine
 from rubricstream.checks.fields import root
+from rubricstream.checks.names import looks_like_id
 from rubricstream.checks.session import Ends, Occurs, Opened, Recovered, Said
 from rubricstream_synthesizer.mining.candidates import Candidate
-from rubricstream_synthesizer.mining.names import looks_like_id
 from rubricstream_synthesizer.mining.roles import verb_of
 from rubricstream_synthesizer.mining.sample import TOLERANCE, Sample
 

@@ -8,14 +8,7 @@ from typing import Any
 from rubricstream.checks import History
 from rubricstream.checks.fields import leaf, reader, text_of
 from rubricstream.checks.history import objects_in, words
-from rubricstream.checks.order import After, Agreed, NoRepeat
-from rubricstream.checks.provenance import Sourced
-from rubricstream.checks.state import HasState, InRecord
-from rubricstream.checks.text import Grounded
-from rubricstream.rows import Row
-from rubricstream.sessions import Session
-from rubricstream_synthesizer.mining.candidates import Candidate, replay
-from rubricstream_synthesizer.mining.names import (
+from rubricstream.checks.names import (
     is_field_name,
     is_quotable,
     looks_like_id,
@@ -23,6 +16,13 @@ from rubricstream_synthesizer.mining.names import (
     names_identity,
     names_particulars,
 )
+from rubricstream.checks.order import After, Agreed, NoRepeat
+from rubricstream.checks.provenance import Sourced
+from rubricstream.checks.state import HasState, InRecord
+from rubricstream.checks.text import Grounded
+from rubricstream.rows import Row
+from rubricstream.sessions import Session
+from rubricstream_synthesizer.mining.candidates import Candidate, replay
 from rubricstream_synthesizer.mining.sample import TOLERANCE, Column, Sample
 
 _ID_FIELDS = 8

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from rubricstream.checks import ActionRole
 from rubricstream.checks.errors import is_reply
 from rubricstream.checks.fields import text_of
+from rubricstream.checks.names import name_words
 from rubricstream.rows import Row
-from rubricstream_synthesizer.mining.names import name_words
 
 _READS = """get list search find read fetch lookup look query view show describe check count calculate compute think
     retrieve inspect browse grep glob ls cat status verify validate estimate analyze analyse summarize load"""

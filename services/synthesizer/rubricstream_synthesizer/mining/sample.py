@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from rubricstream.checks import ActionRole
 from rubricstream.checks.errors import erred, reads_as_error
 from rubricstream.checks.fields import child
+from rubricstream.checks.names import is_field_name
 from rubricstream.rows import Row
-from rubricstream_synthesizer.mining.names import is_field_name
 
 TOLERANCE = 0.05
 """Logs hold mistakes too: what all but this share of rows do is usual."""

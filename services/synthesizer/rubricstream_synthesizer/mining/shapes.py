@@ -7,6 +7,7 @@ from typing import Any
 
 from rubricstream.checks.fields import leaf, parent, root, steps, text_of
 from rubricstream.checks.history import is_among
+from rubricstream.checks.names import is_quotable, looks_like_id, names_identity, names_particulars
 from rubricstream.checks.outcome import Echoes, NoError, NoErrorText, NotEmpty, is_empty
 from rubricstream.checks.provenance import Sourced
 from rubricstream.checks.shape import (
@@ -23,7 +24,6 @@ from rubricstream.checks.shape import (
 from rubricstream.checks.text import Contains
 from rubricstream.intake import holds_stand_in
 from rubricstream_synthesizer.mining.candidates import Candidate
-from rubricstream_synthesizer.mining.names import is_quotable, looks_like_id, names_identity, names_particulars
 from rubricstream_synthesizer.mining.sample import TOLERANCE, Column, Sample
 
 _RESPONSE_FIELDS = 6

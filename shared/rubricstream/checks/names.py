@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from rubricstream.checks.fields import leaf
-from rubricstream.intake import holds_stand_in
+from rubricstream.intake.stand_ins import holds_stand_in
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _KEY = re.compile(r"[^\W\d][\w./$@-]{0,59}")
