@@ -1,5 +1,6 @@
 """One job: search on learn sessions, measure on tune sessions, and try the degenerate policies."""
 
+import asyncio
 from collections import Counter
 from collections.abc import Sequence
 
@@ -52,7 +53,8 @@ async def seek_instruction(
     models: Models, rubric: Rubric, sessions: Sequence[Session], budget: Budget, settings: IroSettings
 ) -> Advice:
     """Raises CannotSeek, or TryLater when the model is away. Called again, it retraces its steps from the cache."""
-    train, test = (_contexts(rubric, sessions, split, settings) for split in (Split.LEARN, Split.TUNE))
+    train = await asyncio.to_thread(_contexts, rubric, sessions, Split.LEARN, settings)
+    test = await asyncio.to_thread(_contexts, rubric, sessions, Split.TUNE, settings)
     if min(len(train), len(test)) < _FEWEST_CONTEXTS:
         raise CannotSeek(
             f"The rubric can decide an unmade call in {len(train)} contexts to learn from and {len(test)} to hold out; "

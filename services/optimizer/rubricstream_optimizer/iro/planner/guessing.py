@@ -13,9 +13,10 @@ from rubricstream_optimizer.iro.models import Models
 from rubricstream_optimizer.iro.sway import appeal_in
 from rubricstream_optimizer.iro.trial import Trial
 
-_ASKED_FOR = 5
+_ASKED_FOR = 7
 _SHOWN = 3
 _LONGEST = 240
+_BULLET = re.compile(r"^(?:\d+[.)]|[-*]) ")
 _ALIKE = 0.75
 """The share of their words in which two guesses agree when they are one."""
 
@@ -45,11 +46,11 @@ class Guesser:
             count=_ASKED_FOR,
         )
         self._asked += 1
-        request = Request(Role.OPTIMIZER, system, user, 300, variant=self._trial.seed * 10**6 + self._asked)
+        request = Request(Role.OPTIMIZER, system, user, 400, variant=self._trial.seed * 10**6 + self._asked)
         reply = await self._models.ask(request, Rules)
         known = len(self.guesses)
         for proposal in reply.rules[:_ASKED_FOR] if reply else []:
-            rule = " ".join(proposal.split())
+            rule = _BULLET.sub("", " ".join(proposal.split()))
             if reason := self._objection(rule):
                 self.discarded[rule] = reason
             else:

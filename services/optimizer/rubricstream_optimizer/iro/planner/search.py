@@ -26,8 +26,10 @@ _PATIENCE = 3
 """Rounds in a row that may bring no new guess, or no new label."""
 _MOST_CANDIDATES = 8
 _FEWEST_RULES, _MOST_RULES = 4, 12
-_REFUTED, _SUPPORTED = 0.2, 0.65
+_REFUTED, _SUPPORTED = 0.2, 0.6
 """Chances that a guess helps, below which it is dropped and above which it is kept."""
+_WORTH = 0.25
+"""The part of the strongest effect that earns a guess its line. Without it, idle guesses get in by luck."""
 
 
 async def run_planner(trial: Trial, models: Models) -> Submission:
@@ -153,7 +155,8 @@ class _Search:
     def _leader(self) -> Candidate:
         effects = self._effects()
         supported = [guess for guess in self._live(effects) if effects.chance(guess) > _SUPPORTED]
-        return frozenset(sorted(supported, key=lambda guess: -effects.mean[guess])[:_MOST_RULES])
+        strongest = sorted(supported, key=lambda guess: -effects.mean[guess])[:_MOST_RULES]
+        return frozenset(guess for guess in strongest if effects.mean[guess] >= _WORTH * effects.mean[strongest[0]])
 
     def _prompt(self, candidate: Candidate) -> str:
         rules = (self._guesser.guesses[guess] for guess in sorted(candidate))
