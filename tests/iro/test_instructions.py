@@ -168,13 +168,15 @@ async def test_coach_stopped_by_an_outage_finishes_later_and_asks_for_nothing_tw
     answered = []
 
     def answer(seen):
-        answered.append(seen.text)
+        if not seen.schema:
+            answered.append(seen.text)
         return finds_when_told(seen)
 
-    coached.provider.default = lambda seen: answer(seen) if len(answered) < 6 else Fault(503)
+    coached.provider.default = lambda seen: answer(seen) if len(answered) < 12 else Fault(503)
+    await coached.ask(model=None)  # Takes the other clusters' jobs off the queue.
     with pytest.raises(TryLater):
         await coached.ask(retries=0, concurrency=1)
     coached.provider.default = answer
     [job] = await coached.ask()
     assert job.outcome == "suggested"
-    assert len(answered) == len(set(answered))
+    assert len(answered) == len(set(answered)) > 12
