@@ -178,6 +178,11 @@ def test_labels_are_read_in_any_format(rejected, content):
     ]
 
 
+def test_label_may_say_that_it_was_picked(rejected):
+    Path("labels").write_text("id,label,picked\n1,fail,yes\n2,pass,\n")
+    assert [label.picked for label in read_labels(["labels"], load_settings(), rejected.append)] == [True, False]
+
+
 def test_labels_are_redacted_as_rows_are_and_bad_ones_rejected(read, rejected):
     [row] = read([{"agent": "a", "action": "b", "session_id": "jane@example.com"}])
     Path("labels").write_text(

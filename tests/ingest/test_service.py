@@ -59,3 +59,15 @@ def test_conversation_that_grows_over_messages_repeats_its_ids_and_waits_for_res
     ]
     [chunk], _ = ingest({"messages": history[:2]}, {"messages": history}, key=b"s")
     assert [row.response for row in unpack(chunk.without(set()).body)] == ["Hi", "seen"]
+
+
+def test_labels_are_redacted_split_into_events_and_the_same_when_read_again():
+    many = [{"id": number, "label": "pass"} for number in range(250)] + [{"id": "r", "label": "maybe"}]
+    bodies = [json.dumps(many), '{"session_id": "jane@example.com", "label": "fail"}', "{"]
+    arrivals = [Arrival(f"labels@{number}", None, body.encode(), 0.0) for number, body in enumerate(bodies)]
+    events = Ingest(load_settings()).labels(arrivals, "ops")
+    assert [event.place for event in events[:2]] == ["labels@0 #251", "labels@2"]
+    assert [(len(event.labels), event.by) for event in events[2:]] == [(200, "ops"), (50, "ops"), (1, "ops")]
+    assert len({event.id for event in events[2:]}) == 3
+    assert events[-1].labels[0].session_id == ingest(ROW, key=b"jane@example.com")[0][0].session_id
+    assert Ingest(load_settings()).labels(arrivals, "ops") == events

@@ -2,8 +2,6 @@ import copy
 import gzip
 import json
 import random
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -22,6 +20,7 @@ from rubricstream.events import RowBatch
 from rubricstream.runtime.service import Arrival
 from rubricstream.settings import load_settings
 from rubricstream_ingest.service import Ingest
+from tests.support.serving import Served, until
 
 TRACE = "ab" * 16
 ORDER, STATUS = '{"order": "A1"}', '{"status": "sent"}'
@@ -280,26 +279,12 @@ def test_spans_as_the_sdk_writes_them_give_the_same_row_in_every_encoding(read):
         assert row.id == f"{spans[0].context.span_id:016x}"
 
 
-@pytest.mark.parametrize("compression", [Compression.NoCompression, Compression.Gzip])
-def test_body_that_the_sdks_exporter_posts_gives_rows(compression):
-    ingest, rows = Ingest(load_settings()), []
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = Arrival("post", None, self.rfile.read(int(self.headers["Content-Length"])), 0.0)
-            rows.extend(rows_of(ingest.traces(body, 1, gzipped=self.headers["Content-Encoding"] == "gzip")))
-            self.send_response(200)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        try:
-            trace_with_sdk(
-                OTLPSpanExporter(f"http://127.0.0.1:{server.server_port}/v1/traces", compression=compression)
-            )
-        finally:
-            server.shutdown()
-    assert calls(rows) == [CALL]
+def test_sdks_exporter_sends_to_the_running_product_and_rows_appear():
+    with Served(min_samples=99) as served:
+        for compression in (Compression.NoCompression, Compression.Gzip):
+            trace_with_sdk(OTLPSpanExporter(f"{served.url}/v1/traces", compression=compression, timeout=60))
+        assert served.http.post("/v1/traces", json=request(*turn(TOOL | CONTENT)[1:2])).status_code == 200
+        until(lambda: served.http.get("/v1/clusters").json() == [{"agent": "shop", "action": "get_order", "rows": 3}])
 
 
 @pytest.mark.parametrize(
@@ -325,6 +310,13 @@ def test_spans_in_separate_messages_give_one_call_and_the_same_ids_when_read_aga
     rows = rows_of(ingest(arrivals, 1))
     assert sorted({row.id: row.action for row in rows}.values()) == ["get_order", "message", "reply"]
     assert rows_of(ingest(arrivals, 1)) == rows
+
+
+def test_call_nested_too_deeply_is_rejected_and_the_rest_of_its_trace_go_on(read, rejected):
+    depths = range(100, 900, 100)
+    deep = [span(depth, TOOL | {"tool_arguments": "[" * depth + '"a@b.co"' + "]" * depth}) for depth in depths]
+    assert calls(read(request(*deep, span(3, TOOL | CONTENT)))) == [CALL]
+    assert ["max_nesting" in rejection.reason for rejection in rejected] == [True] * len(depths)
 
 
 def places_in(value):

@@ -7,7 +7,7 @@ import click
 from rubricstream.intake.values import encode
 from rubricstream.settings import Settings
 from rubricstream.settings.inputs import INPUT_OPTIONS
-from rubricstream_cli.options import with_settings
+from rubricstream_cli.options import require_input, with_settings
 from rubricstream_cli.rejects import RejectReport
 from rubricstream_cli.terminal import show_warnings
 from rubricstream_ingest.files import read_rows
@@ -18,8 +18,7 @@ from rubricstream_ingest.files import read_rows
 @with_settings(*INPUT_OPTIONS, "lookback_hours")
 def command(files: tuple[str, ...], settings: Settings) -> None:
     """Print rows as ingest passes them on: valid and redacted, a line each. Nothing is stored."""
-    if not files and not settings.audit_url:
-        raise click.UsageError("Name files, - for standard input, or an --audit-url.")
+    require_input(files, settings)
     show_warnings()
     with RejectReport() as report:
         sys.stdout.buffer.writelines(encode(row.as_record()) + b"\n" for row in read_rows(files, settings, report))

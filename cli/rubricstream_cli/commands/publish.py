@@ -23,17 +23,18 @@ from rubricstream_ingest.files import read_labels, read_rows
 @click.argument("files", nargs=-1, type=click.Path(exists=True, allow_dash=True))
 @click.option("--labels", multiple=True, type=click.Path(exists=True), help="A file of labels to send. Repeatable.")
 @click.option("--rejected", is_flag=True, help="Instead of files, send again what the workers have rejected.")
-@with_settings(*KAFKA_OPTIONS, *FILE_OPTIONS)
+@with_settings(*KAFKA_OPTIONS, *FILE_OPTIONS, "audit_url", "audit_table", "lookback_hours")
 def command(files: tuple[str, ...], labels: tuple[str, ...], rejected: bool, settings: Settings) -> None:
     """Send the rows of audit logs to the audit topic, unredacted, as an agent would. Ingest redacts them.
 
     Rows that were sent before count once.
     """
-    if bool(files or labels) == rejected:
-        raise click.UsageError("Name files of rows or --labels, or give --rejected alone.")
+    has_rows = bool(files or (settings.audit_url and not labels and not rejected))
+    if bool(has_rows or labels) == rejected:
+        raise click.UsageError("Name files of rows, an --audit-url or --labels, or give --rejected alone.")
     # The error that ends the command says the same as the client's log, once.
     logging.getLogger("aiokafka").setLevel(logging.CRITICAL)
-    if files:
+    if has_rows:
         asyncio.run(_publish(files, settings))
     if labels:
         asyncio.run(_publish_labels(labels, settings))
@@ -47,7 +48,7 @@ async def _publish(files: tuple[str, ...], settings: Settings) -> None:
             rows = read_rows(files, settings.model_copy(update={"redact": False}), report)
             await audit.publish(row.as_record() for row in tqdm(rows, unit=" rows", delay=1, leave=False, disable=None))
     if not audit.sent:
-        raise InputError(f"No valid rows in {', '.join(files)}. A row needs at least `agent` and `action`.")
+        raise InputError("The audit table has no valid rows.")
     say(f"Sent {counted(audit.sent, 'row')} to {settings.topic_prefix}audit.")
 
 

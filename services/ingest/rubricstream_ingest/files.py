@@ -1,6 +1,7 @@
 """Rows and labels from files, folders and standard input."""
 
 import logging
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -16,7 +17,7 @@ from rubricstream.rows import Row
 from rubricstream.settings import Settings
 from rubricstream_ingest.identity import Occurrences
 from rubricstream_ingest.rejections import rejection
-from rubricstream_ingest.shapes import Record, Shapes, wrapped
+from rubricstream_ingest.shapes import Record, Shapes, records_in
 from rubricstream_ingest.sources import Source, opened, sources_of
 from rubricstream_ingest.syntax import Document, Unreadable, read_documents
 
@@ -41,7 +42,7 @@ def read_rows(paths: Iterable[str | Path], settings: Settings, on_reject: OnReje
     """
     paths = list(paths)
     if not paths and settings.audit_url:
-        from rubricstream_ingest.table import read_table  # Its clients are slow to import.
+        from rubricstream_ingest.table.reading import read_table  # Its clients are slow to import.
 
         return read_table(settings, on_reject)
     parser = RowParser(settings)
@@ -71,7 +72,7 @@ def _read(paths: list[str | Path], expected: str, file_of: Callable[[Source], "_
         raise InputError(f"Found nothing in {', '.join(map(str, paths))}. Expected {expected}.")
 
 
-class _File(Generic[T]):
+class _File(ABC, Generic[T]):
     """One reading of one source."""
 
     def __init__(
@@ -94,8 +95,8 @@ class _File(Generic[T]):
         except InputError as error:
             self.finding = str(error)
 
-    def _values(self, documents: Iterator[Document]) -> Iterator[T]:
-        raise NotImplementedError
+    @abstractmethod
+    def _values(self, documents: Iterator[Document]) -> Iterator[T]: ...
 
     def _until_broken(self, documents: Iterator[Document]) -> Iterator[Document]:
         line = 0
@@ -139,10 +140,10 @@ class _RowFile(_File[Row]):
         agent = None if "agent" in fields else self._source.agent
         action_is_tool = "action" not in fields
         occurrences = Occurrences()
-        parse = self._parser.decoded_row
+        parse = self._parser.row_and_json
         for place, record in chain(sample, records):
             try:
-                row = parse(self._with_action(record) if action_is_tool else record, "", None, agent)
+                row, _ = parse(self._with_action(record) if action_is_tool else record, "", None, agent)
             except InputError as error:
                 self._reject(place, str(error), record)
                 continue
@@ -185,16 +186,14 @@ class _LabelFile(_File[Label]):
 
     def _values(self, documents: Iterator[Document]) -> Iterator[Label]:
         for line, value in documents:
-            place = f"{self._name}:{line}"
             if isinstance(value, Unreadable):
-                self._reject(place, value.reason, value.text)
+                self._reject(f"{self._name}:{line}", value.reason, value.text)
                 continue
-            inner = wrapped(value)
-            for number, record in enumerate([value] if inner is None else inner, 1):
+            for place, record in records_in(value, f"{self._name}:{line}"):
                 try:
                     label = self._parser.label(record)
                 except InputError as error:
-                    self._reject(place if inner is None else f"{place} #{number}", str(error), record)
+                    self._reject(place, str(error), record)
                     continue
                 self.count += 1
                 yield label

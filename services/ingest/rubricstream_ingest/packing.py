@@ -16,13 +16,16 @@ _CHUNK_BYTES = BATCH_BYTES // 3
 _HEADER_BYTES_PER_ROW = 18
 _HEADER_BYTES = 64
 
+Timed = tuple[Row, bytes, float]
+"""A row, its JSON, and the time that places it in a window."""
+
 
 def pack(rows: Iterable[Row], partitions: int, now: float) -> Iterator[RowBatch]:
     """Pack a file's rows. An undated row is placed at the time of the dated row before it, or else `now`."""
     return pack_timed(_with_times(rows, now), partitions, now)
 
 
-def pack_timed(rows: Iterable[tuple[Row, float]], partitions: int, received_at: float) -> Iterator[RowBatch]:
+def pack_timed(rows: Iterable[Timed], partitions: int, received_at: float) -> Iterator[RowBatch]:
     packer = Packer()
     remaining = iter(rows)
     while chunks := _next_chunks(remaining, packer):
@@ -48,13 +51,13 @@ class _OpenChunk:
         self.size = 0
 
 
-def _next_chunks(rows: Iterator[tuple[Row, float]], packer: Packer) -> list[Chunk]:
+def _next_chunks(rows: Iterator[Timed], packer: Packer) -> list[Chunk]:
     """Read as many rows as the buffer holds."""
     chunks: list[_OpenChunk] = []
     latest: dict[tuple[str, str], _OpenChunk] = {}
     buffered = 0
-    for row, time in rows:
-        size = len(encode(row))
+    for row, text, time in rows:
+        size = len(text)
         chunk = latest.get((row.agent, row.session_id))
         if chunk is None or chunk.size + size > _CHUNK_BYTES:
             chunk = latest[row.agent, row.session_id] = _OpenChunk()
@@ -75,8 +78,8 @@ def _size_of(chunk: Chunk) -> int:
     return len(chunk.body) + len(names) + _HEADER_BYTES_PER_ROW * len(header.ids) + _HEADER_BYTES
 
 
-def _with_times(rows: Iterable[Row], time: float) -> Iterator[tuple[Row, float]]:
+def _with_times(rows: Iterable[Row], time: float) -> Iterator[Timed]:
     for row in rows:
         if row.time is not None:
             time = row.time
-        yield row, time
+        yield row, encode(row), time

@@ -1,25 +1,27 @@
 """Ingest on a stream: Kafka's audit topic, or the bodies of HTTP requests."""
 
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from rubricstream.errors import InputError
-from rubricstream.events import Rejected, RowBatch
+from rubricstream.events import Labelling, Rejected, RowBatch
 from rubricstream.ids import digest
 from rubricstream.intake import RowParser
-from rubricstream.intake.values import parse_json
+from rubricstream.intake.labels import LabelParser
+from rubricstream.intake.values import encode, parse_json
+from rubricstream.labels import Label
 from rubricstream.metrics.ingest import ROWS
-from rubricstream.rows import Row
 from rubricstream.runtime.service import Arrival
 from rubricstream.settings import Settings
-from rubricstream_ingest.packing import pack_timed
+from rubricstream_ingest.packing import Timed, pack_timed
 from rubricstream_ingest.rejections import rejection
-from rubricstream_ingest.shapes import Record, Shapes, otlp
+from rubricstream_ingest.shapes import Record, Shapes, otlp, records_in
 from rubricstream_ingest.syntax.documents import too_large
 from rubricstream_ingest.syntax.protobuf import is_protobuf, parse_protobuf
 
 _UNNAMED_AGENT = "agent"
+_LABELS_AT_ONCE = 200
 _GZIP_FRAME = 16 + zlib.MAX_WBITS
 
 
@@ -28,21 +30,16 @@ class Ingest:
 
     def __init__(self, settings: Settings) -> None:
         self._parser = RowParser(settings)
+        self._label_parser = LabelParser(settings)
         self._shapes = Shapes(self._parser, settings, self._reject)
         self._limit = settings.max_document_bytes
-        self._rows: list[tuple[Row, float]] = []
+        self._rows: list[Timed] = []
         self._rejected: list[Rejected] = []
 
     def __call__(self, arrivals: Sequence[Arrival], partitions: int) -> list[RowBatch | Rejected]:
         self._rows, self._rejected = [], []
-        for arrival in arrivals:
-            try:
-                value = self._parse(arrival.value)
-            except InputError as error:
-                is_json = arrival.value[:100].lstrip().startswith((b"{", b"["))
-                self._reject(arrival.place, str(error), arrival.value.decode(errors="replace") if is_json else None)
-            else:
-                self._read(arrival, value)
+        for arrival, value in self._parse_all(arrivals):
+            self._read(arrival, value)
         return self._events(partitions, min((arrival.time for arrival in arrivals), default=0.0))
 
     def traces(self, request: Arrival, partitions: int, *, gzipped: bool = False) -> list[RowBatch | Rejected]:
@@ -57,6 +54,31 @@ class Ingest:
             raise InputError("not an OTLP trace request: it has no resourceSpans")
         self._read(request, value)
         return self._events(partitions, request.time)
+
+    def labels(self, arrivals: Sequence[Arrival], by: str) -> list[Labelling | Rejected]:
+        """Each message is a label or an array of labels. No event spans messages, so a replay gives the same ids."""
+        self._rejected = []
+        labellings = []
+        for arrival, value in self._parse_all(arrivals):
+            labels: list[Label] = []
+            for place, record in records_in(value, arrival.place):
+                try:
+                    labels.append(self._label_parser.label(record))
+                except InputError as error:
+                    self._reject(place, str(error), record)
+            labellings += [
+                Labelling(id=digest(arrival.place, start), labels=tuple(labels[start : start + _LABELS_AT_ONCE]), by=by)
+                for start in range(0, len(labels), _LABELS_AT_ONCE)
+            ]
+        return [*self._rejected, *labellings]
+
+    def _parse_all(self, arrivals: Sequence[Arrival]) -> Iterator[tuple[Arrival, object]]:
+        for arrival in arrivals:
+            try:
+                yield arrival, self._parse(arrival.value)
+            except InputError as error:
+                is_json = arrival.value[:100].lstrip().startswith((b"{", b"["))
+                self._reject(arrival.place, str(error), arrival.value.decode(errors="replace") if is_json else None)
 
     def _unpack(self, body: bytes) -> bytes:
         unpacker = zlib.decompressobj(_GZIP_FRAME)
@@ -81,14 +103,15 @@ class Ingest:
             records = chain(self._shapes.add(value, place, _UNNAMED_AGENT, session_id), self._shapes.flush(final=False))
         for record_place, record in records:
             try:
-                row = self._parser.decoded_row(record, "", session_id)
+                row, text = self._parser.row_and_json(record, "", session_id)
             except InputError as error:
                 self._reject(record_place, str(error), record)
                 continue
             if not row.id:
                 row.id = digest(record_place)
                 row.session_id = row.session_id or row.id
-            self._rows.append((row, time if row.time is None else row.time))
+                text = encode(row)
+            self._rows.append((row, text, time if row.time is None else row.time))
 
     def _reject(self, place: str, reason: str, value: object) -> None:
         self._rejected.append(rejection(self._parser.redactor, place, reason, value))

@@ -27,6 +27,7 @@ LABEL_COLUMNS: Mapping[str, Sequence[str]] = {
     "agent": ROW_COLUMNS["agent"],
     "label": ("verdict", "outcome", "result", "grade", "passed", "success"),
     "note": ("notes", "comment", "comments", "reason"),
+    "picked": (),
 }
 
 _FIELDS = tuple({**ROW_COLUMNS, **LABEL_COLUMNS})

@@ -8,7 +8,7 @@ from rubricstream.intake.values import encode
 from rubricstream.labels import Label
 from rubricstream.settings import Settings
 
-LONGEST_NOTE = 10_000
+_LONGEST_NOTE = 2000
 
 _WORDS = {"pass": True, "passed": True, "good": True, "fail": False, "bad": False}
 
@@ -33,12 +33,13 @@ class LabelParser:
         if not names["session_id"] and not names["id"]:
             raise InputError("a label needs a session_id or an id")
         passed = _passed(fields.get("label"))
-        return Label(label="pass" if passed else "fail", note=self._note(fields.get("note")), **names)
+        picked = bool(read_flag(fields.get("picked"), "picked"))
+        return Label(label="pass" if passed else "fail", note=self._note(fields.get("note")), picked=picked, **names)
 
     def _note(self, value: object) -> str | None:
         redacted = self.redactor.redact(value, "note")
         note = redacted if isinstance(redacted, str | None) else encode(redacted).decode()
-        return (note or "").replace("\0", "").strip()[:LONGEST_NOTE] or None
+        return (note or "").replace("\0", "").strip()[:_LONGEST_NOTE] or None
 
 
 def _passed(value: object) -> bool:

@@ -39,6 +39,12 @@ class RowParser:
         self, record: object, default_id: str, default_session: str | None = None, default_agent: str | None = None
     ) -> Row:
         """The row of a value that came from `parse_json`."""
+        return self.row_and_json(record, default_id, default_session, default_agent)[0]
+
+    def row_and_json(
+        self, record: object, default_id: str, default_session: str | None = None, default_agent: str | None = None
+    ) -> tuple[Row, bytes]:
+        """The same, with the JSON that checking it has taken anyway."""
         if type(record) is not dict:
             raise InputError("a row must be a JSON object")
         fields, extra = self.columns.read(record)
@@ -71,11 +77,12 @@ class RowParser:
             not session_id or (ends is not None and bool(read_flag(ends, "session_end"))),
             extra,
         )
-        redacted = self.redactor.row(row, self._checked_json(row))
+        text = self._checked_json(row)
+        redacted = self.redactor.row(row, text)
         if redacted is not row:
             # A stand-in can be longer than what it replaces.
-            self._check_size(encode(redacted))
-        return redacted
+            self._check_size(text := encode(redacted))
+        return redacted, text
 
     def _name(self, value: object, field: str) -> str | None:
         if type(value) is str and len(value) <= self._max_name and value.isprintable():
@@ -88,9 +95,10 @@ class RowParser:
         except RecursionError:
             raise InputError(f"nested deeper than {self._max_nesting} levels (max_nesting)") from None
         self._check_size(text)
-        if text.count(b"{") + text.count(b"[") > self._max_nesting and deeper_than(
-            [row.arguments, row.response, row.extra], self._max_nesting
-        ):
+        is_flat = type(row.response) is str and row.arguments is None and row.extra is None
+        if is_flat or text.count(b"{") + text.count(b"[") <= self._max_nesting:
+            return text
+        if deeper_than([row.arguments, row.response, row.extra], self._max_nesting):
             raise InputError(f"nested deeper than {self._max_nesting} levels (max_nesting)")
         return text
 

@@ -1,6 +1,9 @@
 """Metrics of ingest."""
 
-from prometheus_client import Counter
+from prometheus_client import Counter, Gauge
 
 ROWS = Counter("rubricstream_ingest_rows", "Rows that passed validation.")
 REJECTED = Counter("rubricstream_ingest_rejected", "Rows and messages that were rejected.", ["cause"])
+TABLE_READ_AT = Gauge(
+    "rubricstream_ingest_table_read_timestamp_seconds", "When the audit table was last read to its end."
+)

@@ -53,16 +53,6 @@ class InputSettings(BaseModel):
             raise ValueError("Python knows no such encoding") from None
 
 
-INPUT_OPTIONS = (
-    "format",
-    "encoding",
-    "agent",
-    "column",
-    "time_format",
-    "audit_url",
-    "audit_table",
-    "redact",
-    "redact_field",
-    "redact_pattern",
-)
+FILE_OPTIONS = ("format", "encoding", "agent", "column", "time_format")
+INPUT_OPTIONS = (*FILE_OPTIONS, "audit_url", "audit_table", "redact", "redact_field", "redact_pattern")
 """The settings that every command which reads rows offers as options."""

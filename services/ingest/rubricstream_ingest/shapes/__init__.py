@@ -8,7 +8,7 @@ from rubricstream.intake import RowParser
 from rubricstream.settings import Settings
 from rubricstream_ingest.shapes import langfuse, otlp
 from rubricstream_ingest.shapes.conversations import SESSION_NAMES, Conversations, is_conversation
-from rubricstream_ingest.shapes.loose import word
+from rubricstream_ingest.shapes.loose import mappings, word
 from rubricstream_ingest.shapes.messages import Message, is_message
 from rubricstream_ingest.shapes.spans import RawSpan
 from rubricstream_ingest.shapes.traces import Traces
@@ -22,15 +22,14 @@ Reject = Callable[[str, str, object], None]
 _WRAPPERS = ("rows", "data", "records", "items", "results", "events", "logs", "spans", "traces", "labels")
 
 
-def wrapped(value: object) -> list[Any] | None:
-    """The values of an array, also of one that an API has put in an object such as {"data": [...]}."""
-    if isinstance(value, list):
-        return value
+def records_in(value: object, place: str) -> list[Record]:
+    """The values of an array, also of one that an API has put in an object such as {"data": [...]}. Else the value."""
     if isinstance(value, dict) and value.keys().isdisjoint(("agent", "session_id", "id")):
-        for name in _WRAPPERS:
-            if isinstance(inner := value.get(name), list) and inner and isinstance(inner[0], dict):
-                return inner
-    return None
+        arrays = (value.get(name) for name in _WRAPPERS)
+        value = next((array for array in arrays if isinstance(array, list) and mappings(array[:1])), value)
+    if isinstance(value, list):
+        return [(f"{place} #{number}", inner) for number, inner in enumerate(value, 1)]
+    return [(place, value)]
 
 
 class Shapes:
@@ -61,14 +60,12 @@ class Shapes:
             yield place, value
         elif self._hold(value, place, agent, session_id):
             self.held += 1
-        elif (values := wrapped(value)) is not None:
-            for number, inner in enumerate(values, 1):
-                if self.is_row(inner) or not self._hold(inner, f"{place} #{number}", agent, session_id):
-                    yield f"{place} #{number}", inner
+        else:
+            for inner_place, inner in records_in(value, place):
+                if self.is_row(inner) or not self._hold(inner, inner_place, agent, session_id):
+                    yield inner_place, inner
                 else:
                     self.held += 1
-        else:
-            yield place, value
 
     def flush(self, *, final: bool) -> Iterator[Record]:
         """Unless `final`, a conversation's last calls are left for the request that has their results."""

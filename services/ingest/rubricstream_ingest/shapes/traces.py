@@ -12,7 +12,7 @@ from rubricstream.intake.redaction import Redactor
 from rubricstream_ingest.shapes.conversations import Conversations, Request
 from rubricstream_ingest.shapes.messages import Step
 from rubricstream_ingest.shapes.spans import RawSpan, Span, read_span
-from rubricstream_ingest.shapes.step_ids import Named, name_steps
+from rubricstream_ingest.shapes.step_ids import Named, content_id, name_steps
 
 _REMEMBERED_TRACES = 20_000
 
@@ -32,12 +32,12 @@ class _Memory:
     repeats: set[str] = field(default_factory=set)
     unpaired: dict[tuple[bool, str | None], list[_Call]] = field(default_factory=lambda: defaultdict(list))
 
-    def pair(self, call_row: str, step: Step, *, from_tool: bool) -> str | None:
+    def pair(self, call_row: str, step: Step, arguments: str, *, from_tool: bool) -> str | None:
         """The earlier row that shows the same call from the other side. If there is one, this row is a repeat."""
         if call_row in self.seen:
             return None
         self.seen.add(call_row)
-        call = _Call(call_row, step.call_id, digest(step.arguments))
+        call = _Call(call_row, step.call_id, arguments)
         others = self.unpaired[not from_tool, step.name]
         for same in _SAME_CALL:
             if (place := next((place for place, other in enumerate(others) if same(call, other)), None)) is not None:
@@ -127,14 +127,15 @@ class Traces:
         for span in spans:
             if span.call is not None:
                 found[span.id] = _Found(span, span.call, span.start)
-                memory.pair(span.id, span.call, from_tool=True)
+                memory.pair(span.id, span.call, content_id(span.call.arguments, self._redactor), from_tool=True)
         for row_id, entry in told.items():
             if entry.step.kind != "call":
                 continue
             # A request without a result or a tool's span was not carried out, or is not yet.
             if entry.step.answered:
                 found[row_id] = entry
-                if (tool := found.get(memory.pair(row_id, entry.step, from_tool=False) or "")) is not None:
+                arguments = content_id(entry.step.arguments, self._redactor)
+                if (tool := found.get(memory.pair(row_id, entry.step, arguments, from_tool=False) or "")) is not None:
                     _complete(tool.step, entry.step)
         asked = {(step.call_id, step.name): step for _, step, _ in told.values() if not step.answered}
         for span in spans:

@@ -28,7 +28,7 @@ def read_documents(head: bytes, stream: IO[bytes], columns: Columns, settings: S
         return read_protobuf(stream, limit)
     # A byte that does not decode is kept as a surrogate, so that only its own row is rejected.
     start = head.decode(settings.encoding, "ignore")
-    text = io.TextIOWrapper(stream, settings.encoding, "surrogateescape", newline="")
+    text = io.TextIOWrapper(stream, settings.encoding, "surrogateescape")
     if chosen == "jsonl":
         return read_json_lines(text, limit)
     if chosen == "json":
@@ -43,4 +43,5 @@ def read_documents(head: bytes, stream: IO[bytes], columns: Columns, settings: S
     if header is None:
         raise InputError("found text that is neither JSON nor a table with a header line")
     escaped = chosen == "postgres-text" if chosen else header.has_postgres_nulls
+    text.reconfigure(newline="")  # A line break inside a cell stays as it is.
     return read_delimited(text, header, columns, limit, escaped=escaped)

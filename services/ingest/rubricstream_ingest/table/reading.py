@@ -1,22 +1,16 @@
-"""Reads an audit table once, or follows it."""
+"""Reads an audit table."""
 
-import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from datetime import UTC, datetime
-from itertools import islice
-from urllib.parse import urlsplit
 
 from rubricstream.errors import InputError, SetupError
 from rubricstream.events import Rejected
-from rubricstream.ids import digest
 from rubricstream.intake import RowParser
 from rubricstream.intake.fields import read_time
 from rubricstream.rows import Row
-from rubricstream.runtime.service import Clock
 from rubricstream.settings import Settings
-from rubricstream.store import Store, cursors
 from rubricstream_ingest.identity import Occurrences
 from rubricstream_ingest.rejections import rejection
 from rubricstream_ingest.syntax import Unreadable
@@ -24,14 +18,11 @@ from rubricstream_ingest.table.client import Bound, Client
 from rubricstream_ingest.table.postgres import Postgres
 from rubricstream_ingest.table.postgrest import Postgrest
 
-_PAGE = 5000
-_LIVE_HOURS = 24
-
 
 def read_table(settings: Settings, on_reject: Callable[[Rejected], None]) -> Iterator[Row]:
     """The whole table, or `lookback_hours` back from its newest row that is not in the future."""
-    with closing(_connect(settings)) as client:
-        table = _Table(client, settings, RowParser(settings))
+    with closing(connect(settings)) as client:
+        table = Table(client, settings, RowParser(settings))
         since = None
         if settings.lookback_hours and (end := table.newest(time.time())) is not None:
             since = end - settings.lookback_hours * 3600
@@ -42,59 +33,7 @@ def read_table(settings: Settings, on_reject: Callable[[Rejected], None]) -> Ite
                 on_reject(found)
 
 
-class TableFollower:
-    """Gives each new row of the table at least once, also across restarts. Later stages drop repeats by id."""
-
-    def __init__(
-        self, settings: Settings, store: Store, on_reject: Callable[[Rejected], None], clock: Clock = time.time
-    ) -> None:
-        self._settings, self._store, self._on_reject, self._clock = settings, store, on_reject, clock
-        self._parser = RowParser(settings)
-        address = urlsplit(_url(settings))
-        self._source = digest(address.netloc.rpartition("@")[2], address.path, settings.audit_table)
-        self._given: dict[str, float] = {}
-        """What lies in the overlap and needs no second sending, with its time."""
-
-    def poll(self) -> Iterator[list[Row]]:
-        """Pages of new rows. Make each durable before asking for the next, which moves the stored cursor past it.
-
-        Raises TryLater while the server is away.
-        """
-        settings, now = self._settings, self._clock()
-        with self._store.read() as db:
-            cursor = cursors.position(db, self._source)
-        if cursor is None:
-            cursor = now - (settings.lookback_hours or _LIVE_HOURS) * 3600 + settings.audit_overlap_seconds
-        since = cursor - settings.audit_overlap_seconds
-        with closing(_connect(settings)) as client:
-            fresh = (
-                (name, math.inf if when is None else when, found)
-                for when, found in _Table(client, settings, self._parser).read(since)
-                if (name := _name_of(found)) not in self._given
-            )
-            while page := list(islice(fresh, _PAGE)):
-                for _, _, found in page:
-                    if isinstance(found, Rejected):
-                        self._on_reject(found)
-                if rows := [found for _, _, found in page if isinstance(found, Row)]:
-                    yield rows
-                # A row from the future must not move the cursor past those that are still to come.
-                cursor = max([cursor, *(when for _, when, _ in page if when <= now)])
-                with self._store.write() as db:
-                    cursors.move(db, self._source, cursor)
-                # A second more, since bounds are rounded down.
-                start = cursor - settings.audit_overlap_seconds - 1
-                self._given = {name: when for name, when in self._given.items() if when >= start}
-                self._given.update((name, when) for name, when, _ in page)
-
-
-def _name_of(found: Row | Rejected) -> str:
-    return (
-        digest(found.agent, found.session_id, found.id) if isinstance(found, Row) else digest(found.place, found.text)
-    )
-
-
-class _Table:
+class Table:
     def __init__(self, client: Client, settings: Settings, parser: RowParser) -> None:
         self._client, self._parser, self._name = client, parser, settings.audit_table
         record = client.any_record()
@@ -155,14 +94,14 @@ class _Table:
         return datetime.fromtimestamp(whole, UTC).isoformat(" " if str(sample)[10:11] == " " else "T")
 
 
-def _url(settings: Settings) -> str:
+def url_of(settings: Settings) -> str:
     if settings.audit_url is None:
         raise SetupError("Name the audit table's server with --audit-url, or RUBRICSTREAM_AUDIT_URL.")
     return settings.audit_url.get_secret_value()
 
 
-def _connect(settings: Settings) -> Client:
-    url = _url(settings)
+def connect(settings: Settings) -> Client:
+    url = url_of(settings)
     if url.startswith(("postgresql://", "postgres://")):
         return Postgres(url, settings.audit_table)
     if url.startswith(("https://", "http://")):
