@@ -59,6 +59,16 @@ def test_items_catch_a_regression(item, regress):
     assert item in failed_items(regress(refund_rows(99)))
 
 
+def test_items_tell_kinds_of_id_apart_where_all_are_called_id():
+    def rows(number, wrong=False):
+        project, task = f"{number}111", f"{number}222"
+        listings = [call("list_projects", {}, [{"id": project}]), call("list_tasks", {}, [{"id": task}])]
+        return [*listings, call("close_task", {"id": project if wrong else task})]
+
+    rubrics = mined([session(*rows(number), name=f"s{number}") for number in range(10, 30)])
+    assert (failed_items(rows(99), rubrics), failed_items(rows(99, wrong=True), rubrics)) == ([], ["arguments-sourced"])
+
+
 def test_items_let_new_optional_fields_pass():
     rows = with_arguments(refund_rows(99), note="new")
     assert failed_items(with_response(rows, rows[REFUND].response | {"eta": 3})) == []

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rubricstream.checks import History, compile_check, scope_of
 from rubricstream.checks.base import IDLE, Test
+from rubricstream.checks.count import Mined
 from rubricstream.rows import Row
 from rubricstream.rubrics.model import Item, Rubric
 from rubricstream.verdicts import Failure, Outcome, Verdict
@@ -30,6 +31,8 @@ class CompiledRubric:
     def __init__(self, rubric: Rubric) -> None:
         self.rubric = rubric
         self.items = {item.id: item for item in rubric.items if item.enabled}
+        self.umbrella = next((item for item in self.items.values() if isinstance(item.check, Mined)), None)
+        """The item through which, once labels have weighed them, all mined items count."""
         scope = "session" if rubric.action is None else "row"
         self._tests: list[tuple[Item, Test]] = []
         self._early_tests: list[tuple[Item, Test]] = []

@@ -1,13 +1,17 @@
 """Grading one session, row by row and as a whole."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from rubricstream.checks import History, parts
+from rubricstream.checks.base import listed
+from rubricstream.checks.count import Count
 from rubricstream.checks.errors import erred
 from rubricstream.checks.outcome import NoError
 from rubricstream.checks.session import Recovered, unrecovered
+from rubricstream.checks.traits import Reading
 from rubricstream.grading.compiled import CompiledRubric, RubricSet, fails, risk_of
 from rubricstream.rows import Row
 from rubricstream.rubrics.model import Item, Rubric
@@ -16,6 +20,13 @@ from rubricstream.verdicts import Failure, Verdict
 
 _DEFAULT_BIAS: float = Rubric.model_fields["bias"].default
 _DEFAULT_FAIL_AT: float = Rubric.model_fields["fail_at"].default
+
+
+class _Breach(NamedTuple):
+    item: Item
+    failure: Failure
+    fatal: bool
+    """It failed its row."""
 
 
 class SessionGrader:
@@ -63,24 +74,39 @@ class SessionGrader:
         measured, waiting = self._measured, tuple(own.items) if own else ()
         if own and ended and self._history.rows:
             whole = own.grade(self._history.rows[-1], self._history)
-            breaches += [(own.items[breach.item], breach, False) for breach in (*whole.failed, *whole.context)]
+            breaches += [self._weighed(own, breach) for breach in (*whole.failed, *whole.context)]
             measured, waiting = measured or whole.risk is not None, whole.unmeasured
-        # An item weighs once, however many rows breach it.
-        items = list({(breach.action, breach.item): item for item, breach, _ in breaches}.values())
+        counted = breaches
+        if own and (umbrella := own.umbrella):
+            counted = [breach for breach in breaches if breach.item.origin in ("labels", "person")]
+            mined = [breach for breach in breaches if breach.item.origin in ("mined", "model")]
+            if _fail(mined, _DEFAULT_FAIL_AT):
+                names = listed(breach.failure.item for breach in mined[:5])
+                summary = _Breach(umbrella, Failure(umbrella.id, f"mined items fail it: {names}"), False)
+                counted, breaches = [*counted, summary], [*breaches, summary]
         bias, fail_at = (own.rubric.bias, own.rubric.fail_at) if own else (_DEFAULT_BIAS, _DEFAULT_FAIL_AT)
-        failed = any(fatal for _, _, fatal in breaches) or fails(items, fail_at)
+        # A line that labels moved does not loosen what a person wrote.
+        personal = [breach for breach in counted if breach.item.origin == "person"] if own and own.umbrella else []
+        failed = _fail(counted, fail_at) or _fail(personal, _DEFAULT_FAIL_AT)
         return Verdict(
             session_id=self.session_id,
             agent=self.agent,
             rubric_version=own.rubric.version if own else None,
             verdict="fail" if failed else "pass" if measured else "unmeasured",
-            risk=risk_of(bias, items) if measured else None,
+            risk=risk_of(bias, _items(counted)) if measured else None,
             failed=tuple(breach for item, breach, _ in breaches if item.kind == "fault"),
             context=tuple(breach for item, breach, _ in breaches if item.kind == "context"),
             unmeasured=waiting,
         )
 
-    def _row_breaches(self, own: CompiledRubric | None, ended: bool) -> Iterator[tuple[Item, Failure, bool]]:
+    def _weighed(self, own: CompiledRubric, failure: Failure) -> _Breach:
+        item = own.items[failure.item]
+        if isinstance(check := item.check, Count) and len(check.max + check.min) > 1:
+            times = check.times(check.measure(Reading(self._history, own.rubric.roles)))
+            item, failure = item.model_copy(update={"weight": item.weight * times}), replace(failure, times=times)
+        return _Breach(item, failure, False)
+
+    def _row_breaches(self, own: CompiledRubric | None, ended: bool) -> Iterator[_Breach]:
         """The breaches that count against the session, each with whether they failed their row.
 
         A call that the tool refused had no effect. Its error, and whatever mined items say of it, count only if the
@@ -101,7 +127,16 @@ class SessionGrader:
                 ]
             fatal = fails((item for item, _ in breaches), compiled.rubric.fail_at)
             for item, breach in breaches:
-                yield item, replace(breach, id=row.id, action=row.action), fatal
+                yield _Breach(item, replace(breach, id=row.id, action=row.action), fatal)
+
+
+def _items(breaches: Sequence[_Breach]) -> list[Item]:
+    """An item weighs once, however many rows breach it."""
+    return list({(failure.action, failure.item): item for item, failure, _ in breaches}.values())
+
+
+def _fail(breaches: Sequence[_Breach], fail_at: float) -> bool:
+    return any(breach.fatal for breach in breaches) or fails(_items(breaches), fail_at)
 
 
 def _is_about_errors(item: Item) -> bool:

@@ -28,6 +28,7 @@ from rubricstream_synthesizer.mining.sample import TOLERANCE, Column, Sample
 _ID_FIELDS = 8
 _VALUES_PER_ROW = 10
 _EARLIER_STEPS = 4
+_RECENT_ACTIONS = 50
 _READS_COMPARED = 100
 _CONSENT = ("yes", "confirm", "proceed", "go ahead", "please")
 
@@ -101,7 +102,7 @@ class _Observer:
 
     def observe(self, row: Row, history: History) -> None:
         self._rows += 1
-        actions = history.actions()
+        actions = history.actions()[-_RECENT_ACTIONS:]
         self._earlier.update(actions)
         places: dict[str | int, set[Place]] = history.index(("places",), history.results, dict, _absorb_places)
         for path, read in self._readers.items():
@@ -192,9 +193,8 @@ def _cover(places: list[set[Place]]) -> list[Place]:
     """The keys under which the values usually stood, and the actions that gave those which stood under none."""
     counts = Counter(place for found in places for place in found if place[0] == "key" and _is_id_key(place[1]))
     enough = max(2, TOLERANCE * len(places))
-    cover = [place for place in sorted(counts, key=lambda place: (-counts[place], place)) if counts[place] >= enough][
-        :5
-    ]
+    ranked = sorted(counts, key=lambda place: (-counts[place], place))
+    cover = [place for place in ranked[:5] if counts[place] >= enough]
     left = [found for found in places if found and found.isdisjoint([*cover, ("user", "")])]
     for _ in range(5):
         if actions := Counter(place for found in left for place in found if place[0] == "action"):
@@ -204,4 +204,5 @@ def _cover(places: list[set[Place]]) -> list[Place]:
 
 
 def _is_id_key(key: str) -> bool:
-    return is_field_name(key) and not key.istitle()
+    """A bare `id` does not say of what, and a key such as `Backpack` is data."""
+    return is_field_name(key) and not key.istitle() and name_words(key) not in (["id"], ["uuid"], ["key"])
