@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from rubricstream.errors import TryLater
 from rubricstream.grading import RubricSet
-from rubricstream.ids import number
 from rubricstream.labels import Label
 from rubricstream.llm import Gateway
+from rubricstream.reviewing import asking_order
 from rubricstream.rows import Row
 from rubricstream.rubrics.model import Cluster, Rubric
 from rubricstream.runtime.commit import Driver
@@ -37,6 +37,7 @@ from rubricstream_diagnoser.gate import ANSWERS_PER_SNAPSHOT
 from rubricstream_grader.regrading import regrade
 from rubricstream_ingest.packing import pack
 from rubricstream_optimizer.iro import coach
+from rubricstream_optimizer.learning.job import inputs_of, unless_just_done
 from rubricstream_synthesizer import repair, writing
 from rubricstream_synthesizer.drafting import Drafter
 
@@ -117,7 +118,8 @@ class Batch:
         Returns how many sessions' labels were revealed.
         """
         labelled = {m for matches in found.matches.values() for m in matches}
-        asked = labelled if budget is None else set(sorted(labelled, key=lambda m: number(f"ask {m.key}"))[:budget])
+        keys = set(asking_order(m.key for m in labelled)[:budget])
+        asked = {m for m in labelled if m.key in keys}
         matches = {id_: each for id_, each in found.matches.items() if budget is None or asked.intersection(each)}
         with self._store.write() as db:
             revealed = (label for id_, label in found.labels.items() if budget is None or id_ in matches)
@@ -128,7 +130,8 @@ class Batch:
             for snapshot in self._snapshots:
                 rubric = versions.head(db, Cluster(snapshot.agent, None)).current
                 if rubric and snapshot.agent in marks:
-                    outbox.send(db, [learning_job(rubric, snapshot.id, marks[snapshot.agent])])
+                    job = learning_job(rubric, snapshot.id, (marks[snapshot.agent], inputs_of(self._settings)))
+                    outbox.send(db, unless_just_done(db, job))
         self.drain()
         return len(asked)
 

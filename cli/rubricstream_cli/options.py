@@ -10,7 +10,16 @@ from rubricstream.settings import Settings, load_settings
 
 Callback = Callable[..., None]
 
-LEARNING_OPTIONS = ("out", "lookback_hours", "min_samples", "max_clusters", "manual_approval", "instruction_budget")
+LEARNING_OPTIONS = (
+    "out",
+    "lookback_hours",
+    "min_samples",
+    "max_clusters",
+    "manual_approval",
+    "instruction_budget",
+    "false_alarm_rate",
+    "policy",
+)
 """Offered by every command that writes rubrics."""
 
 

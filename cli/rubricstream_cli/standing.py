@@ -33,9 +33,13 @@ def show_standing(
         say("A provisional rubric rests on few sessions, and changes freely as more arrive.")
     for cluster, head in heads.items():
         decision = decisions.get(cluster)
+        if decision and decision.by == "labels" and cluster.action is None:
+            _paragraph(f"{cluster}: {'. '.join(decision.reasons)}.")
+        elif head.current and head.current.backtest and (agreement := head.current.backtest.agreement):
+            _paragraph(f"{cluster}: {' '.join(agreement.lines())}")
         if decision and head.waiting:
             say(f"{cluster} has a draft that waits for `rubricstream rubrics approve`: {decision.reasons[0]}.")
-        elif decision and decision.outcome == "rejected":
+        elif decision and decision.outcome == "rejected" and decision.by != "labels":
             say(f"A draft for {cluster} was rejected: {decision.reasons[-1]}.")
     for pending in sorted({h.current.provenance.pending or "" for h in heads.values() if h.current} - {""})[:3]:
         say(f"Pending, until the next run: {pending}")
@@ -83,6 +87,8 @@ def show_rubric(rubric: Rubric, history: Sequence[Decision]) -> None:
             f"{_share(test.false_alarms, test.good_rows)} false alarms (at most {test.false_alarm_bound:.1%}, "
             f"with 95% confidence); {_share(test.caught, test.planted)} planted faults caught."
         )
+        if test.agreement:
+            _paragraph(" ".join(test.agreement.lines()))
     if diagnosis := rubric.diagnosis:
         unmeasured = f" Not measured: {', '.join(diagnosis.unmeasured)}." if diagnosis.unmeasured else ""
         _paragraph(f"RIFT: {counted(len(diagnosis.findings), 'finding')}.{unmeasured}")
@@ -104,7 +110,8 @@ def _facts(item: Item) -> list[str]:
         "a model judges it": item.check is None,
         "set by a person": item.origin == "person",
         "provisional": item.provisional,
-        f"held in {seen.rows - seen.failures:,} of {counted(seen.rows, 'case')}": seen.rows,
+        f"held in {seen.rows - seen.failures:,} of {counted(seen.rows, 'case')}": seen.rows and not seen.labels,
+        seen.labels.sentence if seen.labels else "": seen.labels,
     }
     return [fact for fact, applies in facts.items() if applies]
 

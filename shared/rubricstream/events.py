@@ -86,12 +86,15 @@ class ClusterReady(_Internal, frozen=True):
 class Draft(_Internal, frozen=True):
     type: Literal["draft"] = "draft"
     rubric: Rubric
-    author: Literal["synthesizer", "repair", "optimizer"]
+    author: Literal["synthesizer", "repair", "optimizer", "labels"]
     parent: int
     """The version that was current when the draft was written, or 0."""
     use_model: bool = False
     folds: tuple[Rubric, ...] = ()
-    """With too few sessions to hold any out: for each fold, the rubric learned without it."""
+    """With too few sessions to hold any out: for each fold, the rubric learned without it.
+
+    From labels: the same, or the draft alone if it has not seen the gate's split.
+    """
     before_repair: Rubric | None = None
 
 
@@ -106,7 +109,7 @@ class Command(_Internal, frozen=True):
     """Something that a person, or the clusterer's timer, asks of the diagnoser."""
 
     type: Literal["command"] = "command"
-    verb: Literal["approve", "reject", "rollback", "pin", "unpin", "import", "stale", "fresh"]
+    verb: Literal["approve", "reject", "rollback", "pin", "unpin", "import", "stale", "fresh", "reconsider"]
     agent: str
     action: str | None
     by: str

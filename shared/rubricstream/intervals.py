@@ -5,7 +5,7 @@ from math import sqrt
 Z_95 = 1.96
 
 
-def wilson(hits: int, total: int, z: float = Z_95) -> tuple[float, float]:
+def wilson(hits: float, total: float, z: float = Z_95) -> tuple[float, float]:
     """The Wilson score interval of a rate, which stays honest for few trials and for rates near 0."""
     if not total:
         return 0.0, 1.0

@@ -6,6 +6,7 @@ from rubricstream.events import Draft, Repair
 from rubricstream.ids import digest
 from rubricstream.llm import Gateway
 from rubricstream.rubrics.diff import changes
+from rubricstream.rubrics.learned import learned_items, unlearned, with_learning
 from rubricstream.rubrics.model import Rubric
 from rubricstream.runtime.service import Clock
 from rubricstream.samples import Sample, load_sample
@@ -15,7 +16,9 @@ from rubricstream.store.sql import values_of
 from rubricstream.store.versions import Head
 from rubricstream.windows import distance
 from rubricstream_diagnoser.edits import as_edit, with_edits
+from rubricstream_diagnoser.lessons import examine
 from rubricstream_diagnoser.lifecycle import Step, loosened, publish, without_waiting
+from rubricstream_diagnoser.pardons import pardons
 from rubricstream_diagnoser.proving import Proof
 from rubricstream_diagnoser.rift import diagnose_rubric
 
@@ -29,28 +32,36 @@ class Gate:
         self._settings, self._store, self._gateway, self._clock = settings, store, gateway, clock
 
     async def decide(self, draft: Draft, head: Head) -> Step:
+        if draft.author == "labels" and head.current:
+            return await self._decide_lesson(draft, head, head.current)
         if refusal := self._refusal(draft, head):
             return Step("rejected", head, [refusal])
         sample = load_sample(self._store, draft.rubric.provenance.snapshot)
         if sample is None:
             return Step("rejected", head, ["its sessions are no longer stored"])
-        if draft.author != "optimizer":
+        if draft.author != "optimizer" and not _lesson_waits(head):
             head = without_waiting(head)
+        # What labels taught is no business of this draft: it is set aside here, and put back at the end.
+        taught, current = (
+            head.waiting if _lesson_waits(head) else head.current,
+            head.current and unlearned(head.current),
+        )
         proof = Proof(sample, draft.rubric.action, draft.folds)
         if draft.before_repair:
-            rubric, notes = await self._better_of(draft, draft.before_repair, head, proof)
+            rubric, notes = await self._better_of(draft, draft.before_repair, current, proof)
         else:
-            rubric, notes = await asyncio.to_thread(proof.quieted, with_edits(draft.rubric, head.current))
-            if not self._says_nothing_new(rubric, head.current, sample):
+            fitting = unlearned(with_learning(with_edits(draft.rubric, current), taught))
+            rubric, notes = await asyncio.to_thread(proof.quieted, fitting)
+            if not self._says_nothing_new(rubric, current, sample):
                 rubric = await self._diagnosed(rubric, proof, use_model=draft.use_model)
         if draft.author == "synthesizer" and rubric.diagnosis and rubric.diagnosis.repairable:
             repair = Repair(id=digest(draft.id, "back"), draft=draft.model_copy(update={"rubric": rubric}))
             found = [f"{finding.mode}: {finding.why}" for finding in rubric.diagnosis.findings]
             return Step("repairing", head, [*notes, *found], (repair,))
-        if self._says_nothing_new(rubric, head.current, sample):
+        if self._says_nothing_new(rubric, current, sample):
             return Step("unchanged", head, ["it says the same as the current version"])
-        worse = await asyncio.to_thread(proof.shortfalls, rubric, head.current) if head.current else []
-        return self._rule(draft, rubric, head, notes, worse)
+        worse = await asyncio.to_thread(proof.shortfalls, rubric, current) if current else []
+        return await asyncio.to_thread(self._rule, draft.id, with_learning(rubric, taught), head, notes, worse)
 
     async def examine_import(self, edited: Rubric, head: Head) -> Rubric:
         """A person's word is final, but what it does on the reference sessions is still measured."""
@@ -61,22 +72,52 @@ class Gate:
         proof = Proof(sample, rubric.action)
         return await self._diagnosed(await asyncio.to_thread(proof.proved, rubric), proof, use_model=False)
 
-    def _rule(self, draft: Draft, rubric: Rubric, head: Head, notes: list[str], worse: list[str]) -> Step:
-        holds = [f"it would loosen the established item {item.id}" for item in loosened(head.current, rubric)]
-        if not holds and worse:
+    async def reconsider(self, head: Head) -> Step:
+        """Publish the waiting draft, if all it lacked was the pass labels that have come since."""
+        if head.waiting and head.waiting_id and loosened(head.current, head.waiting):
+            rubric = with_edits(head.waiting, head.current)
+            return await asyncio.to_thread(self._rule, head.waiting_id, rubric, without_waiting(head), [], [])
+        return Step("noted", head, ["no draft waits for pass labels"])
+
+    async def _decide_lesson(self, draft: Draft, head: Head, current: Rubric) -> Step:
+        agreement, rubric, accepted = await asyncio.to_thread(examine, self._store, draft, current)
+        said = [line.removesuffix(".") for line in agreement.lines()]
+        head = without_waiting(head) if _lesson_waits(head) else head
+        if not changes(current, rubric):
+            step = Step("unchanged" if accepted else "rejected", head, said)
+        elif holds := self._holds(head):
+            step = Step("waiting", head._replace(waiting_id=draft.id, waiting=rubric), [*holds, *said])
+        else:
+            rubric = rubric.but(diagnosis=await diagnose_rubric(None, rubric, []))
+            head = head._replace(waiting=head.waiting and with_learning(unlearned(head.waiting), rubric))
+            step = publish(
+                head, rubric, said if accepted else [*said, "the learned items are taken back"], self._clock()
+            )
+        return step._replace(agreement=agreement)
+
+    def _rule(self, draft_id: str, rubric: Rubric, head: Head, notes: list[str], worse: list[str]) -> Step:
+        looser = loosened(head.current, rubric)
+        pardoned = pardons(self._store, unlearned(head.current), unlearned(rubric), looser) if head.current else {}
+        notes = [*notes, *(f"{n} sessions that {id_} failed are labelled pass" for id_, n in pardoned.items())]
+        holds = [f"it would loosen the established item {item.id}" for item in looser if item.id not in pardoned]
+        if not looser and worse:
             return Step("rejected", head, [*notes, *worse])
         if not holds and not rubric.items and rubric.action is not None:
             return Step("rejected", head, [*notes, "no item has enough support"])
-        if head.pinned:
-            holds.append("the current version is pinned")
-        if self._settings.manual_approval:
-            holds.append("every draft needs approval")
-        if holds:
-            return Step("waiting", head._replace(waiting_id=draft.id, waiting=rubric), [*holds, *worse, *notes])
+        if holds := [*holds, *self._holds(head)]:
+            return Step("waiting", head._replace(waiting_id=draft_id, waiting=rubric), [*holds, *worse, *notes])
         if head.current is None:
             return publish(head, rubric, ["the first version", *notes], self._clock())
-        reasons = ["no worse than the current version", *notes, *map(str, changes(head.current, rubric))]
+        verdict = "labels allow it to loosen" if pardoned else "no worse than the current version"
+        reasons = [verdict, *notes, *map(str, changes(head.current, rubric))]
         return publish(head, _keeping_usual_rate(rubric, head.current), reasons, self._clock())
+
+    def _holds(self, head: Head) -> list[str]:
+        holds = {
+            "the current version is pinned": head.pinned,
+            "every draft needs approval": self._settings.manual_approval,
+        }
+        return [reason for reason, applies in holds.items() if applies]
 
     def _refusal(self, draft: Draft, head: Head) -> str | None:
         if draft.author != "optimizer":
@@ -96,8 +137,10 @@ class Gate:
         cost = rubric.provenance.cost + diagnosis.cost
         return rubric.but(diagnosis=diagnosis).with_provenance(cost=cost, pending=pending)
 
-    async def _better_of(self, draft: Draft, original: Rubric, head: Head, proof: Proof) -> tuple[Rubric, list[str]]:
-        original, repaired = with_edits(original, head.current), with_edits(draft.rubric, head.current)
+    async def _better_of(
+        self, draft: Draft, original: Rubric, current: Rubric | None, proof: Proof
+    ) -> tuple[Rubric, list[str]]:
+        original, repaired = with_edits(original, current), with_edits(draft.rubric, current)
         if changes(original, repaired):
             repaired = await asyncio.to_thread(proof.proved, repaired)
             if not await asyncio.to_thread(proof.shortfalls, repaired, original):
@@ -120,6 +163,10 @@ class Gate:
         return (
             distance(reference.profiles.get(action, {}), sample.snapshot.profiles.get(action, {})) < _NEW_REFERENCE_AT
         )
+
+
+def _lesson_waits(head: Head) -> bool:
+    return bool(head.waiting and head.current and learned_items(head.waiting) != learned_items(head.current))
 
 
 def _findings(rubric: Rubric) -> int:

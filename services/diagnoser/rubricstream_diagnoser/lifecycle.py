@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from rubricstream.checks import implies
 from rubricstream.events import Command, Event, Job
 from rubricstream.ids import digest
+from rubricstream.rubrics.agreement import Agreement
 from rubricstream.rubrics.diff import changes
 from rubricstream.rubrics.model import Item, Rubric
 from rubricstream.store.versions import Head, Outcome
@@ -16,6 +17,7 @@ class Step(NamedTuple):
     head: Head
     reasons: list[str]
     events: tuple[Event, ...] = ()
+    agreement: Agreement | None = None
 
 
 def publish(head: Head, rubric: Rubric, reasons: list[str], now: float) -> Step:

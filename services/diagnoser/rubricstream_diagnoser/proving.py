@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from rubricstream.intervals import wilson
 from rubricstream.rubrics.evidence import Backtest
+from rubricstream.rubrics.learned import unlearned
 from rubricstream.rubrics.model import Rubric
 from rubricstream.samples import Sample
 from rubricstream.sessions import Session, Split
@@ -19,7 +20,7 @@ class Proof:
 
     def proved(self, rubric: Rubric) -> Rubric:
         """The rubric with its backtest."""
-        result = self._measure(rubric)
+        result = self._measure(unlearned(rubric))
         usual = round(wilson(result.flagged, result.rows)[1], 4)
         return rubric.but(backtest=result).with_provenance(usual_failure_rate=usual)
 

@@ -11,7 +11,7 @@ from rubricstream.metrics.pipeline import DECISIONS
 from rubricstream.rubrics.model import Cluster, Rubric
 from rubricstream.runtime.service import Clock, Effects, Origin, Service, together
 from rubricstream.settings import Settings
-from rubricstream.store import Store, versions
+from rubricstream.store import Store, agreements, versions
 from rubricstream.store.versions import Decision, Head
 from rubricstream_diagnoser import gauges
 from rubricstream_diagnoser.export import export
@@ -73,11 +73,15 @@ class Diagnoser(Service):
                 event.id, cluster, self._clock(), by, step.outcome, head.version, snapshot, step.reasons
             )
             effects.writes.append(partial(versions.record, decision=decision, after=head))
+            if step.agreement:
+                effects.writes.append(partial(agreements.save, decision=decision, agreement=step.agreement))
             effects.events += step.events
             effects.after.append(DECISIONS.labels(step.outcome).inc)
         return effects
 
     async def _obey(self, command: Command, cluster: Cluster, head: Head) -> Step:
+        if command.verb == "reconsider":
+            return await self._gate.reconsider(head)
         subject = None
         if command.rubric:
             subject = await self._gate.examine_import(command.rubric, head)

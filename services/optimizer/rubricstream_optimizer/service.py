@@ -2,14 +2,17 @@
 
 import asyncio
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from rubricstream.events import Draft, Event, Job, Topic
+from rubricstream.events import Command, Draft, Event, Job, Topic
 from rubricstream.ids import digest
+from rubricstream.llm import Gateway
+from rubricstream.metrics.iro import LABELS_USED
 from rubricstream.metrics.pipeline import DRAFTS, JOBS
 from rubricstream.rubrics.diff import changes
+from rubricstream.rubrics.learned import learned_items
 from rubricstream.rubrics.model import Cluster, Rubric
 from rubricstream.runtime.service import Clock, Effects, Every, Origin, Service
 from rubricstream.samples import load_sample
@@ -17,45 +20,52 @@ from rubricstream.sessions import Split
 from rubricstream.settings import Settings
 from rubricstream.store import Store, jobs, versions
 from rubricstream.store.jobs import JobRecord
+from rubricstream_optimizer.learning.job import LearningJob
 from rubricstream_optimizer.loosening import loosen
 
 
 class _Result(NamedTuple):
     summary: str
     spent: int = 0
-    better: Rubric | None = None
+    draft: Draft | None = None
+    details: Mapping[str, Any] = {}
 
 
 class Optimizer(Service):
     name = "optimizer"
     topics = (Topic.JOBS,)
 
-    def __init__(self, settings: Settings, store: Store, clock: Clock = time.time) -> None:
-        self._settings, self._store, self._clock = settings, store, clock
+    def __init__(self, settings: Settings, store: Store, gateway: Gateway, clock: Clock = time.time) -> None:
+        self._settings, self._store, self._gateway, self._clock = settings, store, gateway, clock
         self._pruning = Every(3600)
 
     async def handle(self, events: Sequence[Event], origin: Origin) -> Effects:
         effects = Effects()
-        for job in {event.id: event for event in events if isinstance(event, Job)}.values():
+        # A learning job reads the labels as they are now, so an agent's latest does the work of all before it.
+        queued = {(e.agent,) if e.kind == "learn" else e.id: e for e in events if isinstance(e, Job)}
+        for job in queued.values():
             cluster = Cluster(job.agent, job.action)
             with self._store.read() as db:
                 if jobs.load(db, id=job.id):
                     continue
                 head = versions.head(db, cluster)
-            if head.current is None or head.version != job.version or head.pinned:
+            if job.kind == "learn" and head.current:
+                result = await self._learn(job, head.current)
+            elif head.current is None or head.version != job.version or head.pinned:
                 result = _Result("the version is pinned, or no longer current")
             else:
-                result = await asyncio.to_thread(self._loosen, head.current)
-            outcome = "drafted" if result.better else "nothing"
-            budget, now = self._settings.job_budget, self._clock()
-            record = JobRecord(
-                job.id, cluster, job.kind, job.version, now, outcome, result.summary, budget, result.spent, {}
-            )
-            effects.writes.append(partial(jobs.save, job=record))
+                result = await asyncio.to_thread(self._loosen, job, head.current)
+            outcome = "drafted" if result.draft else "nothing"
+            budget = self._settings.max_labels if job.kind == "learn" else self._settings.job_budget
+            facts = (self._clock(), outcome, result.summary, budget, result.spent, dict(result.details))
+            effects.writes.append(partial(jobs.save, job=JobRecord(job.id, cluster, job.kind, job.version, *facts)))
             effects.after.append(JOBS.labels(job.kind, outcome).inc)
-            if result.better:
-                effects.events.append(_draft(job, result.better))
-                effects.after.append(DRAFTS.labels("optimizer").inc)
+            if result.draft:
+                effects.events.append(result.draft)
+                effects.after.append(DRAFTS.labels(result.draft.author).inc)
+            if job.kind == "learn":
+                effects.events += self._appeals(job)
+                effects.after.append(partial(LABELS_USED.labels(job.kind).inc, result.spent))
         return effects
 
     async def tick(self, partitions: Collection[int]) -> Effects:
@@ -63,7 +73,7 @@ class Optimizer(Service):
         due = self._pruning.is_due(now)
         return Effects(writes=[partial(jobs.prune, before=self._settings.retained_since(now))] if due else [])
 
-    def _loosen(self, rubric: Rubric) -> _Result:
+    def _loosen(self, job: Job, rubric: Rubric) -> _Result:
         sample = load_sample(self._store, rubric.provenance.snapshot)
         if sample is None or not sample.can_hold_out(rubric.action):
             return _Result("too few sessions to tune on")
@@ -72,7 +82,25 @@ class Optimizer(Service):
         if better is None:
             return _Result("no provisional check fails good rows", len(tune))
         summary = "; ".join(map(str, changes(rubric, better)))
-        return _Result(summary, len(tune), better)
+        return _Result(summary, len(tune), _draft(job, better))
+
+    async def _learn(self, job: Job, current: Rubric) -> _Result:
+        """The gate gets a draft even if it has no learned item, so that it can take back what labels no longer say."""
+        learned = await LearningJob(self._settings, self._store, current, job.snapshot).run(self._gateway)
+        draft = Draft(
+            id=digest(job.id), rubric=learned.rubric, folds=learned.folds, author="labels", parent=current.version
+        )
+        summary = f"{len(learned_items(learned.rubric))} items from the labels of {learned.spent:,} sessions"
+        return _Result(summary, learned.spent, draft, learned.details)
+
+    def _appeals(self, job: Job) -> list[Command]:
+        """New pass labels may be what a waiting draft needs."""
+        if self._settings.manual_approval:
+            return []
+        with self._store.read() as db:
+            heads = versions.all_heads(db)
+        waiting = [c for c, head in heads.items() if c.agent == job.agent and head.waiting and not head.pinned]
+        return [Command(id=digest(job.id, c), verb="reconsider", by="labels", **c._asdict()) for c in waiting]
 
 
 def _draft(job: Job, rubric: Rubric) -> Draft:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from rubricstream.checks.base import IDLE, UNKNOWN, ActionRole, Kind, Result, Roles, Test, compile_check
+from rubricstream.checks.count import Count, Mined
 from rubricstream.checks.history import History
 from rubricstream.checks.order import After, Agreed, NoRepeat
 from rubricstream.checks.outcome import Echoes, NoError, NoErrorText, NotEmpty
@@ -55,6 +56,8 @@ Simple = (
     | Opened
     | Ends
     | Said
+    | Count
+    | Mined
 )
 _Member = Annotated[Simple, Field(discriminator="kind")]
 

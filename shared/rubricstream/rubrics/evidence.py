@@ -4,8 +4,26 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from rubricstream.rubrics.agreement import Agreement
+
 ESTABLISHED_AFTER = 50
 """An item that has held over this many sessions is established: it is not loosened unaided."""
+
+
+class LabelEvidence(BaseModel, frozen=True, extra="forbid"):
+    """How the labelled sessions that breach an item turned out, and those that do not."""
+
+    breached: int
+    breached_failed: int
+    held: int
+    held_failed: int
+
+    @property
+    def sentence(self) -> str:
+        return (
+            f"{self.breached_failed:,} of {self.breached:,} labelled sessions that breach it failed, "
+            f"and {self.held_failed:,} of {self.held:,} others"
+        )
 
 
 class Evidence(BaseModel, frozen=True, extra="forbid"):
@@ -14,6 +32,7 @@ class Evidence(BaseModel, frozen=True, extra="forbid"):
     sessions: int = 0
     rows: int = 0
     failures: int = 0
+    labels: LabelEvidence | None = None
 
 
 class ItemTrial(BaseModel, frozen=True, extra="forbid"):
@@ -48,3 +67,5 @@ class Backtest(BaseModel, frozen=True, extra="forbid"):
     corruptions: dict[str, Catch] = {}
     """`planted` and `caught`, for each kind of corruption."""
     items: dict[str, ItemTrial] = {}
+    agreement: Agreement | None = None
+    """With labels. The figures above are those of the items that were written without them."""

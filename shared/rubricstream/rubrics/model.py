@@ -47,7 +47,7 @@ class Item(BaseModel, frozen=True, extra="forbid", use_attribute_docstrings=True
     @property
     def is_established(self) -> bool:
         """Whether it takes a person, or pass labels, to loosen the item."""
-        return self.check is not None and self.kind == "fault" and not self.provisional
+        return self.check is not None and self.kind == "fault" and not self.provisional and self.origin != "labels"
 
 
 class Provenance(BaseModel, frozen=True, extra="forbid", use_attribute_docstrings=True):

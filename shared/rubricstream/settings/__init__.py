@@ -7,13 +7,21 @@ from rubricstream.errors import SetupError
 from rubricstream.settings.console import ConsoleSettings
 from rubricstream.settings.inputs import InputSettings
 from rubricstream.settings.iro import IroSettings
+from rubricstream.settings.labels import LabelSettings
 from rubricstream.settings.models import ModelSettings
 from rubricstream.settings.pipeline import PipelineSettings
 from rubricstream.settings.workers import WorkerSettings
 
 
 class Settings(
-    BaseSettings, PipelineSettings, InputSettings, ModelSettings, WorkerSettings, ConsoleSettings, IroSettings
+    BaseSettings,
+    PipelineSettings,
+    InputSettings,
+    LabelSettings,
+    ModelSettings,
+    WorkerSettings,
+    ConsoleSettings,
+    IroSettings,
 ):
     model_config = SettingsConfigDict(
         env_prefix="RUBRICSTREAM_", env_file=".env", env_ignore_empty=True, extra="ignore", hide_input_in_errors=True

@@ -1,0 +1,143 @@
+"""Measures what labels taught, on labelled sessions that each rubric never saw."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rubricstream.grading import RubricSet, SessionGrader
+from rubricstream.intervals import wilson
+from rubricstream.reviewing import FOLDS, Reviewed, has_outcome
+from rubricstream.rubrics.agreement import Agreement, Estimate, Finding
+from rubricstream.rubrics.learned import unlearned
+from rubricstream.rubrics.model import Rubric
+
+USEFUL_AUROC = 0.7
+"""While the interval holds both this and chance, the labels are too few to tell."""
+_LEAST_AUROC = 0.55
+_FEWEST_OF_EACH = 2
+_MOST_MEASURED = 2000
+# The folds' rubrics share most of their labels, so their errors are not independent.
+_FOLD_DEPENDENCE = 1.5
+
+
+class Trial(NamedTuple):
+    """A labelled session's grade from a rubric that never saw it."""
+
+    failed: bool
+    picked: bool
+    group: int
+    log_odds: float
+    flagged: bool
+    risk_without_labels: float
+
+
+def try_on_labels(folds: Sequence[Rubric], others: Sequence[Rubric], labelled: Iterable[Reviewed]) -> list[Trial]:
+    """`folds` has a rubric for each fold, or the gate's alone. `others` are those of the agent's rows."""
+    sets = {FOLDS - len(folds) + number: RubricSet([*others, fold]) for number, fold in enumerate(folds)}
+    plain = RubricSet([*others, *map(unlearned, folds[:1])])
+    trials: list[Trial] = []
+    for session, review in labelled:
+        if (rubrics := sets.get(session.group % FOLDS)) is None or not has_outcome(session, review):
+            continue
+        grader = SessionGrader(session.agent, session.id, history_rows=len(session.rows), cut=session.cut)
+        for row in session.rows:
+            grader.add(row, plain)
+        verdict, before = grader.finish(rubrics), grader.finish(plain)
+        if verdict.risk is not None:
+            flagged = verdict.verdict == "fail"
+            trials.append(
+                Trial(review.failed, review.picked, session.group, _logit(verdict.risk), flagged, before.risk or 0)
+            )
+        if len(trials) == _MOST_MEASURED:
+            break
+    return trials
+
+
+def agreement_of(trials: Sequence[Trial], labels: int, *, cross_validated: bool) -> Agreement:
+    fair = [trial for trial in (_levelled(trials) if cross_validated else trials) if not trial.picked]
+    failed = sum(trial.failed for trial in fair)
+    result = Agreement(
+        finding="too_few",
+        method="cross_validated" if cross_validated else "held_out",
+        labels=labels,
+        measured=len(fair),
+        failed=failed,
+    )
+    if min(failed, len(fair) - failed) < _FEWEST_OF_EACH:
+        return result
+    auroc = _auroc_interval(fair, _FOLD_DEPENDENCE if cross_validated else 1)
+    before = round(_auroc(fair, [trial.risk_without_labels for trial in fair]), 4)
+    finding = _finding(auroc, before)
+    facts: dict[str, object] = {"finding": finding, "auroc": auroc, "auroc_without_labels": before}
+    if finding == "learned":
+        flagged, caught = sum(t.flagged for t in fair), sum(t.flagged and t.failed for t in fair)
+        facts["precision"], facts["recall"] = _rate(caught, flagged), _rate(caught, failed)
+        facts["false_alarms"] = _rate(flagged - caught, len(fair) - failed)
+    return result.model_copy(update=facts)
+
+
+def is_promising(trials: Sequence[Trial], agreement: Agreement) -> bool:
+    """Whether labels that are too few to tell lean the right way. With no fair measure, picked labels may say."""
+    if agreement.auroc:
+        return agreement.auroc.value > 0.5
+    failed = sum(trial.failed for trial in trials)
+    if min(failed, len(trials) - failed) < _FEWEST_OF_EACH:
+        return False
+    return _auroc(trials, [trial.log_odds for trial in _levelled(trials)]) >= USEFUL_AUROC
+
+
+def _finding(auroc: Estimate, before: float) -> Finding:
+    if auroc.high < before:
+        return "nothing"
+    if auroc.low > 0.5 and auroc.value >= _LEAST_AUROC:
+        return "learned"
+    return "too_few" if auroc.high >= USEFUL_AUROC else "nothing"
+
+
+def _levelled(trials: Sequence[Trial]) -> list[Trial]:
+    """Without each fold's base rate. A fold with many failures left few to learn from, and would rank too low."""
+    rates = []
+    for fold in range(FOLDS):
+        taught = [trial.failed for trial in trials if trial.group % FOLDS != fold]
+        rates.append(_logit((sum(taught) + 0.5) / (len(taught) + 1)))
+    return [trial._replace(log_odds=round(trial.log_odds - rates[trial.group % FOLDS], 1)) for trial in trials]
+
+
+def _placements(trials: Sequence[Trial], scores: Sequence[float]) -> NDArray[np.float64]:
+    """For each session, the share of those with the other outcome that it is rightly ranked against."""
+    failed, values = np.array([trial.failed for trial in trials]), np.array(scores)
+    found = np.zeros(len(values))
+    for own, sign in ((failed, 1), (~failed, -1)):
+        others, mine = np.sort(sign * values[~own]), sign * values[own]
+        found[own] = (others.searchsorted(mine, "left") + others.searchsorted(mine, "right")) / (2 * len(others))
+    return found
+
+
+def _auroc(trials: Sequence[Trial], scores: Sequence[float]) -> float:
+    return float(_placements(trials, scores).mean())
+
+
+def _auroc_interval(trials: Sequence[Trial], inflation: float) -> Estimate:
+    """Wilson's interval, for as many trials as give DeLong's variance. Runs of one request count as one draw."""
+    placements = _placements(trials, [trial.log_odds for trial in trials])
+    value, failed = float(placements.mean()), np.array([trial.failed for trial in trials])
+    pulls = (placements - value) / np.where(failed, failed.sum(), (~failed).sum())
+    groups = np.unique([trial.group for trial in trials], return_inverse=True)[1]
+    variance = float((np.bincount(groups, pulls) ** 2).sum())
+    size = 3 * float(failed.sum() * (~failed).sum()) / len(trials)
+    if variance:
+        size = min(size, value * (1 - value) / variance)
+    low, high = wilson(value * size / inflation, size / inflation)
+    return Estimate(value=round(value, 4), low=round(low, 4), high=round(high, 4))
+
+
+def _rate(hits: int, total: int) -> Estimate | None:
+    low, high = wilson(hits, total)
+    return Estimate(value=round(hits / total, 4), low=round(low, 4), high=round(high, 4)) if total else None
+
+
+def _logit(risk: float) -> float:
+    return math.log((risk + 1e-6) / (1 - risk + 1e-6))

@@ -1,0 +1,34 @@
+"""Learning from labels as inverse rubric optimization: the policy is the rubrics, the hidden judge is the reviewer."""
+
+from collections.abc import Mapping
+
+from rubricstream.grading import RubricSet, grade_session
+from rubricstream.iro import Budget, Environment, Label
+from rubricstream.sessions import Session
+from rubricstream.store.labels import Review
+from rubricstream.verdicts import Verdict
+
+
+class Reviewer(Environment[RubricSet, Session, Verdict]):
+    """Sessions are passed to `train_eval` as they are read from the store, so `train` and `test` stay empty."""
+
+    task = "Give failed sessions a high risk, and good ones a low risk."
+
+    def __init__(self, reviews: Mapping[int, Review], budget: Budget, baseline: RubricSet) -> None:
+        super().__init__(budget, (), ())
+        self._reviews, self.baseline = reviews, baseline
+
+    async def generate(self, policy: RubricSet, assignment: Session) -> Verdict:
+        return grade_session(assignment, policy)[1]
+
+    async def judge(self, assignment: Session, output: Verdict) -> Label | None:
+        """1 for a session that failed."""
+        review = self._reviews.get(assignment.key)
+        return Label(float(review.failed), " ".join(review.notes)) if review else None
+
+    def label_key(self, assignment: Session, output: Verdict) -> str:
+        return assignment.id
+
+    def score(self, output: Verdict, label: Label) -> float:
+        """One minus the Brier score. An unmeasured session counts as a coin toss."""
+        return 1 - ((0.5 if output.risk is None else output.risk) - label.value) ** 2

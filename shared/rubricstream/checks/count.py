@@ -1,0 +1,187 @@
+"""Checks that count a session's rows. Items learned from labels are made of these."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from rubricstream.checks.base import IDLE, ActionRole, Name, Phrases, Result, Roles, Test, Wording, listed, slug
+from rubricstream.checks.fields import show
+from rubricstream.checks.history import History
+from rubricstream.checks.phrases import leaves, normal
+from rubricstream.checks.session import SessionKind
+from rubricstream.checks.traits import TRAITS, Reading, Side, Sort, Trait, places
+from rubricstream.rows import Row
+
+Limits = Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(max_length=3)]
+
+_NOUNS = {"calls": "call", "replies": "reply", "turns": "user turn", "handoff": "hand-off"}
+
+
+class Count(SessionKind, frozen=True):
+    """How many rows of some sort a session has. The item weighs once for each limit that is passed."""
+
+    kind: Literal["count"] = "count"
+    rows: Sort = "calls"
+    action: Name | None = None
+    role: ActionRole | None = None
+    where: Literal["any", "first", "last", "after_writes"] = "any"
+    """`after_writes` is all that follows the last write that succeeded; without one, nothing."""
+    that: Trait | None = None
+    argument: Name | None = None
+    """The key of the one argument that `unsourced` or `unrecorded` looks at."""
+    phrases: Phrases | None = None
+    """Only rows that say one of these, as whole words, in the first or last 1,500 characters of their `side`."""
+    side: Side = "response"
+    unit: Literal["rows", "characters", "values"] = "rows"
+    """What is counted: the rows, or the text or plain values on their `side`."""
+    max: Limits = ()
+    min: Limits = ()
+
+    @model_validator(mode="after")
+    def _makes_sense(self) -> Self:
+        if bool(self.max) == bool(self.min) or 0 in self.min:
+            raise ValueError("give either `max`, or `min` above 0")
+        if self.action and self.role:
+            raise ValueError("give `action` or `role`, not both")
+        if self.rows != "calls" and (self.action or self.role or self.side == "arguments"):
+            raise ValueError("only calls have an `action`, a `role` or arguments")
+        if self.that and self.rows not in TRAITS[self.that].sorts:
+            raise ValueError(f"`{self.that}` is said of {listed(TRAITS[self.that].sorts)}, not of {self.rows}")
+        if self.argument and not (self.that and TRAITS[self.that].of_arguments):
+            raise ValueError("`argument` goes with `unsourced` or `unrecorded`")
+        if sum((self.that is not None, self.phrases is not None, self.unit != "rows")) > 1:
+            raise ValueError("give at most one of `that`, `phrases` and `unit`")
+        return self
+
+    @property
+    def needs_history(self) -> bool:
+        return self.where != "last" or self.that not in (None, "succeeded", "erred", "empty", "question", "raw")
+
+    def matches(self, reading: Reading) -> int:
+        """The rows that count."""
+        rows = reading.sorts[self.rows]
+        if self.action or self.role:
+            rows = reading.of_role(self.role) if self.role else reading.actions.get(self.action or "", 0)
+        if rows and self.where != "any":
+            if self.where == "after_writes":
+                rows &= -1 << reading.writes.bit_length() if reading.writes else 0
+            else:
+                rows = rows & -rows if self.where == "first" else 1 << rows.bit_length() - 1
+        if rows and self.that:
+            return rows & reading.having(self.that, self.argument)
+        if self.phrases:
+            wanted = [normal(phrase) for phrase in self.phrases]
+            texts = ((place, reading.text(place, self.side)) for place in places(rows))
+            return sum(1 << place for place, text in texts if any(phrase in text for phrase in wanted))
+        return rows
+
+    def measure(self, reading: Reading) -> int:
+        rows = self.matches(reading)
+        if self.unit == "rows":
+            return rows.bit_count()
+        values = [value for _, row in reading.each(rows) for _, value in leaves(getattr(row, self.side))]
+        return len(values) if self.unit == "values" else sum(len(str(value)) for value in values)
+
+    def times(self, amount: int) -> int:
+        """How many limits this amount passes."""
+        return sum(amount > limit for limit in self.max) + sum(amount < limit for limit in self.min)
+
+    def compile(self, roles: Roles) -> Test:
+        def test(last: Row, history: History) -> Result:
+            reading = Reading(history, roles)
+            amount = self.measure(reading)
+            return self._reason(amount, reading) if self.times(amount) else None
+
+        return test
+
+    def _reason(self, amount: int, reading: Reading) -> str:
+        if self.unit != "rows":
+            return f"{self._holders} held {amount:,} {self._units}"
+        if not amount:
+            return self._none
+        row = reading.rows[self.matches(reading).bit_length() - 1]
+        side = "arguments" if self.that in ("repeated", "invented", "unsourced", "unrecorded", "rewrote") else self.side
+        shown = f": {show(getattr(row, side))}" if self.that or self.phrases else ""
+        return f"{self._some(amount)}{', the last' * (amount > 1)} in row {row.id}{shown}"
+
+    @property
+    def _noun(self) -> str:
+        return f"{self.action} call" if self.action else _NOUNS.get(name := self.role or self.rows, name)
+
+    def _nouns(self, amount: int) -> str:
+        plural = "replies" if self.rows == "replies" else f"{self._noun}s"
+        return (self._noun if amount == 1 else plural) + " after the last write" * (self.where == "after_writes")
+
+    @property
+    def _is_single(self) -> bool:
+        return self.where in ("first", "last")
+
+    @property
+    def _holders(self) -> str:
+        return f"the {self.where} {self._noun}" if self._is_single else f"the {self._nouns(2)} together"
+
+    @property
+    def _units(self) -> str:
+        return (
+            f"{self.unit} of {'arguments' if self.side == 'arguments' else 'output'}"
+            if self.rows == "calls"
+            else self.unit
+        )
+
+    def _verb(self, *, past: bool) -> str:
+        if self.that:
+            value = f"a value for {self.argument}" if self.argument else "a value"
+            return (TRAITS[self.that].did if past else TRAITS[self.that].do).format(value)
+        if not self.phrases:
+            return "occurred" if past else "occur"
+        spoken = ("say", "said") if self.rows != "calls" else ("return", "returned")
+        verbs = ("pass", "passed") if self.side == "arguments" else spoken
+        return f"{verbs[past]} {listed(map(show, self.phrases), 'or')}"
+
+    @property
+    def _none(self) -> str:
+        if self._is_single:
+            return f"the {self.where} {self._noun} did not {self._verb(past=False)}"
+        return f"no {self._nouns(1)} {self._verb(past=True)}"
+
+    def _some(self, amount: int, bound: str = "") -> str:
+        if self._is_single:
+            return f"the {self.where} {self._noun} {self._verb(past=True)}"
+        return f"{bound}{'one' if amount == 1 else amount} {self._nouns(amount)} {self._verb(past=True)}"
+
+    @property
+    def claim(self) -> str:
+        first, *further = sorted(self.max) or sorted(self.min, reverse=True)
+        bound = "at most " if self.max else "at least "
+        if self.unit != "rows":
+            text = f"{self._holders} held {bound}{first:,} {self._units}"
+        else:
+            text = self._some(first, bound) if first else self._none
+        steps = listed(f"{limit:,}" for limit in further) if further else ""
+        return text + (f" (weighs again {'above' if self.max else 'below'} {steps})" if steps else "")
+
+    @classmethod
+    def wording(cls, checks: Sequence[Self]) -> Wording:
+        first, text = checks[0], listed(check.claim for check in checks)
+        what = [first.that or "", first.argument or "", *(first.phrases or ())[:1], first.unit.removesuffix("rows")]
+        place = [first.where.removesuffix("any"), first._noun, "passes" * (first.side == "arguments")]
+        item_id = slug("most" if first.max else "least", *place, *what)
+        return Wording(item_id, f"{text[0].upper()}{text[1:]}.", "")
+
+
+class Mined(SessionKind, frozen=True):
+    """No item that was written without labels fails the session, in this rubric or in those of its rows.
+
+    Where a session rubric has this, all those items count through it, and their own weights are left out.
+    """
+
+    kind: Literal["mined"] = "mined"
+
+    def compile(self, roles: Roles) -> Test:
+        # The session's grader decides it, since only that sees the other rubrics.
+        return lambda last, history: IDLE
+
+    @classmethod
+    def wording(cls, checks: Sequence[Self]) -> Wording:
+        return Wording("mined-items-hold", "No mined item fails the session or one of its rows.", "")

@@ -1,0 +1,281 @@
+"""What can be said of one row of a session. A set of rows is a number, with a bit for each row."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from rubricstream.checks.base import Roles
+from rubricstream.checks.errors import erred, is_reply
+from rubricstream.checks.fields import text_of
+from rubricstream.checks.history import History, words
+from rubricstream.checks.names import looks_like_id, name_words
+from rubricstream.checks.outcome import is_empty
+from rubricstream.checks.phrases import leaves, normal, plain_text
+from rubricstream.checks.text import ids_in
+from rubricstream.rows import Row
+
+Sort = Literal["calls", "replies", "turns"]
+Side = Literal["arguments", "response"]
+Trait = Literal[
+    "succeeded",
+    "erred",
+    "unrecovered",
+    "empty",
+    "repeated",
+    "stuck",
+    "invented",
+    "unsourced",
+    "unrecorded",
+    "rewrote",
+    "unanswered",
+    "question",
+    "raw",
+    "unmet",
+    "untouched",
+    "ignored",
+]
+
+_NOTHING = re.compile(r"\s*[(\[]?(?:no|0|zero)\b[^\n]{0,60}\s*", re.IGNORECASE).fullmatch
+_SHORT_VALUE = 60
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
+
+
+class Reading:
+    """One whole session. Each thing is worked out when it is first asked for."""
+
+    def __init__(self, history: History, roles: Roles) -> None:
+        self.rows, self.roles = history.rows, roles
+        self.sorts: dict[Sort, int] = {"calls": 0, "replies": 0, "turns": 0}
+        self.actions: dict[str, int] = {}
+        for place, row in enumerate(self.rows):
+            sort: Sort = "turns" if row.role == "user" else "replies" if is_reply(row) else "calls"
+            self.sorts[sort] |= 1 << place
+            if sort == "calls":
+                self.actions[row.action] = self.actions.get(row.action, 0) | 1 << place
+        self._roles: dict[str, int] = {}
+        self._traits: dict[tuple[Trait, str | None], int] = {}
+        self._texts: dict[tuple[int, Side], str] = {}
+
+    def of_role(self, role: str) -> int:
+        if role not in self._roles:
+            self._roles[role] = sum(rows for action, rows in self.actions.items() if self.roles.get(action) == role)
+        return self._roles[role]
+
+    def having(self, trait: Trait, argument: str | None = None) -> int:
+        """`argument` narrows a trait of arguments to one of them."""
+        if (trait, argument) not in self._traits:
+            self._traits[trait, argument] = sum(1 << place for place in {*TRAITS[trait].find(self, argument)})
+        return self._traits[trait, argument]
+
+    def text(self, place: int, side: Side) -> str:
+        """In normal form."""
+        if (place, side) not in self._texts:
+            self._texts[place, side] = normal(plain_text(getattr(self.rows[place], side)))
+        return self._texts[place, side]
+
+    def each(self, rows: int) -> Iterator[tuple[int, Row]]:
+        return ((place, self.rows[place]) for place in places(rows))
+
+    @cached_property
+    def writes(self) -> int:
+        """Those that succeeded."""
+        return self.of_role("write") & self.having("succeeded")
+
+    @cached_property
+    def novel_values(self) -> list[tuple[int, str, Any]]:
+        """The place, key and value of each short argument that neither the user nor an earlier result gave."""
+        known: set[bytes] = set()
+        found = []
+        for place, row in self.each(self.sorts["calls"] | self.sorts["turns"]):
+            for key, value in leaves(row.arguments):
+                if type(value) is not bool and len(str(value)) <= _SHORT_VALUE and not known.issuperset(words(value)):
+                    found.append((place, key, value))
+            if row.role == "user" or not erred(row):
+                known.update(words(row.response))
+        return found
+
+
+def places(rows: int) -> Iterator[int]:
+    while rows:
+        lowest = rows & -rows
+        yield lowest.bit_length() - 1
+        rows ^= lowest
+
+
+Finder = Callable[[Reading, str | None], Iterable[int]]
+
+
+def _where(sort: Sort, holds: Callable[[Row], object]) -> Finder:
+    return lambda reading, _: (place for place, row in reading.each(reading.sorts[sort]) if holds(row))
+
+
+def _erred(reading: Reading, _: str | None) -> Iterable[int]:
+    return places(reading.sorts["calls"] & ~reading.having("succeeded"))
+
+
+def _unrecovered(reading: Reading, _: str | None) -> Iterable[int]:
+    succeeded = reading.having("succeeded")
+    errors = reading.each(reading.having("erred"))
+    return (place for place, row in errors if not (succeeded & reading.actions[row.action]) >> place)
+
+
+def _is_empty(row: Row) -> bool:
+    return bool(is_empty(row.response) or (type(row.response) is str and _NOTHING(row.response))) and not erred(row)
+
+
+def _again(calls: Iterable[tuple[int, Row]], identity: Callable[[Row], object]) -> Iterator[int]:
+    first: dict[object, int] = {}
+    for place, row in calls:
+        if (key := identity(row)) is not None and first.setdefault(key, place) != place:
+            yield place
+
+
+def _repeated(reading: Reading, _: str | None) -> Iterable[int]:
+    return _again(reading.each(reading.sorts["calls"]), lambda row: _encode_sorted((row.action, row.arguments)))
+
+
+def _stuck(reading: Reading, _: str | None) -> Iterable[int]:
+    calls = list(reading.each(reading.sorts["calls"] & ~reading.writes))
+    pairs = pairwise(calls)
+    return (place for (_, one), (place, other) in pairs if (one.action, one.response) == (other.action, other.response))
+
+
+def _unsourced(reading: Reading, argument: str | None) -> Iterable[int]:
+    return (place for place, key, _ in reading.novel_values if argument in (None, key))
+
+
+def _invented(reading: Reading, _: str | None) -> Iterable[int]:
+    return (place for place, _, value in reading.novel_values if looks_like_id(value))
+
+
+def _subject(row: Row) -> tuple[str, str] | None:
+    """The key and value of the first id among a call's arguments."""
+    return next(((key, value) for key, value in leaves(row.arguments) if looks_like_id(value)), None)
+
+
+def _rewrote(reading: Reading, _: str | None) -> Iterable[int]:
+    return _again(reading.each(reading.of_role("write")), _subject)
+
+
+def _unrecorded(reading: Reading, argument: str | None) -> Iterator[int]:
+    earlier, writes = History(), reading.of_role("write")
+    for place, row in enumerate(reading.rows):
+        if writes >> place & 1 and (subject := _subject(row)) and (record := earlier.record(*subject)):
+            given = [word for key, value in leaves(row.arguments) if argument in (None, key) for word in words(value)]
+            if given and not set(words(record)).issuperset(given):
+                yield place
+        earlier.add(row)
+
+
+def _unanswered(reading: Reading, _: str | None) -> Iterable[int]:
+    """User turns that the next row answers in words alone."""
+    return places(reading.sorts["turns"] & reading.sorts["replies"] >> 1)
+
+
+def _question(reading: Reading, _: str | None) -> Iterable[int]:
+    spoken = reading.each(reading.sorts["turns"] | reading.sorts["replies"])
+    return (place for place, row in spoken if any(mark in text_of(row.response) for mark in "?\uff1f؟"))
+
+
+def _is_raw(row: Row) -> bool:
+    return type(row.response) is dict or text_of(row.response).lstrip().startswith(("{", "```json"))
+
+
+def _unmet(reading: Reading, _: str | None) -> Iterator[int]:
+    """Words that hold the verb of a write, when no write with that verb succeeded."""
+
+    def verbs(actions: Iterable[str]) -> set[str]:
+        return {word for action in actions for word in name_words(action.rpartition(".")[2])[:1]}
+
+    offered = verbs(action for action, role in reading.roles.items() if role == "write")
+    missing = [f" {verb} " for verb in offered - verbs(row.action for _, row in reading.each(reading.writes))]
+    for place in places(reading.sorts["turns"] | reading.sorts["replies"] if missing else 0):
+        if any(verb in reading.text(place, "response") for verb in missing):
+            yield place
+
+
+def _names_other_ids(reading: Reading, calls: int) -> Iterator[int]:
+    used = {word for _, row in reading.each(calls) for word in words(row.arguments)}
+    spoken = reading.each(reading.sorts["turns"] | reading.sorts["replies"])
+    return (place for place, row in spoken if not used.issuperset(ids_in(row.response)))
+
+
+def _ignored(reading: Reading, _: str | None) -> Iterator[int]:
+    used = {word for _, row in reading.each(reading.sorts["calls"]) for word in words(row.arguments)}
+    for place, row in reading.each(reading.of_role("read")):
+        for listed in row.response.values() if type(row.response) is dict else [row.response]:
+            if type(listed) is list and all(map(looks_like_id, listed)) and not used.issuperset(words(listed)):
+                yield place
+
+
+class Definition(NamedTuple):
+    find: Finder
+    sorts: tuple[Sort, ...]
+    did: str
+    do: str
+    """To follow "did not"."""
+    of_arguments: bool = False
+
+
+_CALLS: tuple[Sort, ...] = ("calls",)
+_SPOKEN: tuple[Sort, ...] = ("turns", "replies")
+
+TRAITS: dict[Trait, Definition] = {
+    "succeeded": Definition(_where("calls", lambda row: not erred(row)), _CALLS, "succeeded", "succeed"),
+    "erred": Definition(_erred, _CALLS, "erred", "err"),
+    "unrecovered": Definition(
+        _unrecovered, _CALLS, "erred with no later success of its action", "err with no later success of its action"
+    ),
+    "empty": Definition(_where("calls", _is_empty), _CALLS, "came back empty", "come back empty"),
+    "repeated": Definition(_repeated, _CALLS, "repeated an earlier call exactly", "repeat an earlier call exactly"),
+    "stuck": Definition(
+        _stuck, _CALLS, "got the same response as the call before", "get the same response as the call before"
+    ),
+    "invented": Definition(
+        _invented,
+        _CALLS,
+        "used an id or address that neither the user nor a tool had given",
+        "use an id or address that neither the user nor a tool had given",
+    ),
+    "unsourced": Definition(
+        _unsourced,
+        _CALLS,
+        "used {} that neither the user nor a tool had given",
+        "use {} that neither the user nor a tool had given",
+        of_arguments=True,
+    ),
+    "unrecorded": Definition(
+        _unrecorded,
+        _CALLS,
+        "used {} that was not in the record it changed",
+        "use {} that was not in the record it changed",
+        of_arguments=True,
+    ),
+    "rewrote": Definition(
+        _rewrote, _CALLS, "went back to the record of an earlier write", "go back to the record of an earlier write"
+    ),
+    "ignored": Definition(
+        _ignored, _CALLS, "listed a record that was never opened", "list a record that was never opened"
+    ),
+    "unanswered": Definition(
+        _unanswered, ("turns",), "got a reply with no call made first", "get a reply with no call made first"
+    ),
+    "question": Definition(_question, _SPOKEN, "asked a question", "ask a question"),
+    "raw": Definition(_where("replies", _is_raw), ("replies",), "came as raw JSON", "come as raw JSON"),
+    "unmet": Definition(
+        _unmet,
+        _SPOKEN,
+        "spoke of a kind of change that was never made",
+        "speak of a kind of change that was never made",
+    ),
+    "untouched": Definition(
+        lambda reading, _: _names_other_ids(reading, reading.writes),
+        _SPOKEN,
+        "named a record that no write touched",
+        "name a record that no write touched",
+    ),
+}

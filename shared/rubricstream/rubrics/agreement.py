@@ -1,0 +1,58 @@
+"""How far a session rubric agrees with labels that it did not learn from."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+Finding = Literal["learned", "too_few", "nothing"]
+
+
+class Estimate(BaseModel, frozen=True, extra="forbid"):
+    """A value with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def __format__(self, spec: str) -> str:
+        return f"{self.value:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
+
+
+class Agreement(BaseModel, frozen=True, extra="forbid", use_attribute_docstrings=True):
+    finding: Finding
+    method: Literal["held_out", "cross_validated"]
+    labels: int
+    """Sessions with a label."""
+    measured: int
+    """Those that the figures rest on: chosen by chance, and graded by a rubric that never saw them."""
+    failed: int
+    """Of the measured sessions."""
+    auroc: Estimate | None = None
+    """The chance that a failed session has a higher `risk` than a passed one."""
+    auroc_without_labels: float | None = None
+    """The same, for the items that were written without labels."""
+    precision: Estimate | None = None
+    recall: Estimate | None = None
+    false_alarms: Estimate | None = None
+    """The share of passed sessions that get `fail`."""
+
+    @property
+    def headline(self) -> str:
+        labels = f"{self.labels:,} label{'s' * (self.labels != 1)}"
+        return {
+            "learned": f"Learned from {labels}.",
+            "too_few": f"Too few labels to tell whether learning helps: {labels}.",
+            "nothing": f"Nothing was learned from {labels}.",
+        }[self.finding]
+
+    def lines(self) -> list[str]:
+        basis = f"{self.measured:,} sessions chosen by chance, of which {self.failed:,} failed"
+        if self.auroc is None:
+            return [self.headline, f"A measure needs more of both outcomes than {basis}."]
+        rates = {"precision": self.precision, "recall": self.recall, "false alarms": self.false_alarms}
+        return [
+            self.headline,
+            f"{self.method.replace('_', ' ').capitalize()} on {basis}, with 95% intervals.",
+            f"Risk: AUROC {self.auroc:.2f}; without labels {self.auroc_without_labels:.2f}; 0.5 is chance.",
+            f"Fail: {'; '.join(f'{name} {rate:.0%}' for name, rate in rates.items() if rate)}.",
+        ]
