@@ -130,6 +130,7 @@ EMAIL = Form("email", r'(?:@|%40)[^\s"@]+\.[^\s"\d]', _mailboxes, str.lower)
 
 FORMS = (
     _form("secret", r":\\*/\\*/[^\s/]*:[^\s/]+@", r"://[^\s/:@]{0,256}+:([^\s/]{1,256})@"),
+    _form("secret", r" (?:-u|--user) [^\s:]+:", r" (?:-u|--user) [\"']?[^\s:]{1,64}:(?!\d{1,5}\b)([^\s\"'/]{4,})"),
     _form("secret", "(?i:bearer) ", r"(?i:bearer) ++([\w.~+/-]{7,}[\w+/]=*)", _bearer),
     _form("secret", word_hint(_TOKENS), f"{WORD_START}({_TOKENS})", _token),
     _form("secret", _WEBHOOK.replace("/", r"\\*/"), rf"{_WEBHOOK}([\w/-]{{20,}})"),

@@ -68,9 +68,13 @@ def _anything(value: str) -> str | None:
     return None if _NOTHING.fullmatch(value) else value
 
 
+def _unless_folder(value: str) -> str | None:
+    return None if re.match(r"[/~]|[A-Z]:\\", value) else _anything(value)
+
+
 def _opaque(value: str) -> str | None:
-    """A `token` may also be a coin or a word, an `authorization` a status, and `pwd` a folder."""
-    if value.startswith("/") or (" " in value and "=" not in value):
+    """A `token` may also be a coin or a word, an `authorization` a status, and either the call that gets one."""
+    if "(" in value or (" " in value and "=" not in value):
         return None
     return value if len(value) >= 16 or (len(value) >= 6 and re.search(r"\d|[a-z][A-Z]", value)) else None
 
@@ -81,7 +85,7 @@ _ASSIGNED_OR_TOLD = rf"{_ASSIGNED}|{_TELLS}(?:{_QUOTED}|{_NOT_A_WORD}{_BARE})|{_
 NAMES = (
     _name(
         "secret",
-        r"pass (?:word|wd|phrase|code)(?: (?:hash|confirm|confirmation))?|secret(?: (?:string|value))?"
+        r"pass (?:word|wd|phrase|code)(?: (?:hash|confirm|confirmation|new|old|plain))?|secret(?: (?:string|value))?"
         r"|(?:api|access|private|secret|signing|encryption|license|auth|account|master|role|subscription) key"
         r"|(?:access|refresh|auth|api|session|bearer|bot) token|(?:db|smtp|user|admin) pass|security answer",
         "passwd",
@@ -90,11 +94,13 @@ NAMES = (
     ),
     _name(
         "secret",
-        "token|authorization|cookies?|credentials?|secrets|passwords|api keys",
-        "pwd|auth|jwt|pass",
-        rf"{_ASSIGNED}| is {_NOT_A_WORD}{_BARE}",
+        "token|authorization|cookies?|credentials?|secrets|api keys|session key",
+        "auth|jwt|pass",
+        # Test runners print PASS: before a name.
+        rf"(?<!PASS){_ASSIGNED}|={_BARE}| is {_NOT_A_WORD}{_BARE}",
         _opaque,
     ),
+    _name("secret", "passwords", "pwd", _ASSIGNED, _unless_folder),
     _shaped("secret", "(?:security|verification|pin|otp|mfa|2fa) code", "pin|otp|cvv|cvc", r"\d{3,8}"),
     _shaped(
         "phone",

@@ -1,8 +1,9 @@
 """Rows from the spans of a trace. A call may show in its tool's span and in many of a model's, and is one row."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from cachetools import LRUCache
@@ -15,6 +16,7 @@ from rubricstream_ingest.shapes.spans import RawSpan, Span, read_span
 from rubricstream_ingest.shapes.step_ids import Named, content_id, name_steps
 
 _REMEMBERED_TRACES = 20_000
+_CANDIDATES = 64
 
 
 class _Call(NamedTuple):
@@ -39,19 +41,15 @@ class _Memory:
         self.seen.add(call_row)
         call = _Call(call_row, step.call_id, arguments)
         others = self.unpaired[not from_tool, step.name]
-        for same in _SAME_CALL:
-            if (place := next((place for place, other in enumerate(others) if same(call, other)), None)) is not None:
-                self.repeats.add(call_row)
-                return others.pop(place).id
-        self.unpaired[from_tool, step.name].append(call)
-        return None
-
-
-# From the surest to the least sure. A tool's span often has no call id, and its framework may rewrite the arguments.
-_SAME_CALL: tuple[Callable[[_Call, _Call], bool], ...] = (
-    lambda a, b: a.arguments == b.arguments and (a.call_id == b.call_id or not (a.call_id and b.call_id)),
-    lambda a, b: a.call_id == b.call_id or not (a.call_id and b.call_id),
-)
+        # A tool's span often has no call id, and its framework may rewrite the arguments.
+        possible = (p for p, other in enumerate(others) if not step.call_id or other.call_id in (None, step.call_id))
+        first = next(possible, None)
+        if first is None:
+            self.unpaired[from_tool, step.name].append(call)
+            return None
+        self.repeats.add(call_row)
+        near = chain([first], islice(possible, _CANDIDATES))
+        return others.pop(next((p for p in near if others[p].arguments == arguments), first)).id
 
 
 class _Found(NamedTuple):
