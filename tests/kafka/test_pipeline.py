@@ -5,12 +5,14 @@ import signal
 from contextlib import closing
 from pathlib import Path
 
+import httpx
 import pytest
 
 from rubricstream.rubrics.files import read_folder
 from rubricstream.rubrics.model import Rubric
-from rubricstream.store import Store, schedule, slices, versions
+from rubricstream.store import Store, labels, schedule, slices, versions
 from rubricstream_cli import example
+from tests.support.components import free_port
 from tests.support.components.progress import settle, verdicts_on
 from tests.support.components.workers import read
 from tests.support.pipeline import CANCEL, write_log
@@ -110,3 +112,22 @@ def test_live_agent_gets_refreshed_rubrics_and_its_regression_fails_until_approv
     after = play(6, 40, skip_lookup=True)
     assert {(verdict.verdict, verdict.rubric_version) for verdict in after} == {("fail", head().version)}
     assert head().version > established.version + 1
+
+
+def test_rows_posted_to_the_console_and_labels_from_a_file_reach_the_clusterer(fleet, database):
+    fleet.settings |= {"hold_drafts": True, "port": free_port()}
+    workers = [fleet.start(service) for service in ("console", "ingest", "clusterer")]
+    fleet.wait_until_ready()
+    episodes = list(example.episodes(20))
+    rows = [row for episode in episodes for row in episode.rows]
+
+    with httpx.Client(base_url=f"http://127.0.0.1:{fleet.settings['port']}", trust_env=False, timeout=60) as console:
+        assert console.post("/v1/rows", json=rows).json()["accepted"] == len(rows)
+        fleet.command("publish", "--labels", write_log("labels.jsonl", [episode.label for episode in episodes]))
+        settle(fleet, database)
+        counted = sum(cluster["rows"] for cluster in console.get("/v1/clusters").json())
+
+    assert counted == sum(row.get("role") != "user" for row in rows)
+    fleet.wait_until(lambda: len(query(database, labels.reviews, example.AGENT)) == 20)
+    assert fleet.kill(workers[0], signal.SIGTERM) == 0
+    assert "Stopped" in workers[0].log.read_text()

@@ -8,6 +8,7 @@ from prometheus_client import REGISTRY
 from rubricstream.errors import TryLater
 from rubricstream.events import Message, Topic, decode, encode
 from rubricstream.store import outbox, slices
+from rubricstream.store.database import StoreAway
 from rubricstream_clusterer.service import Clusterer
 from rubricstream_grader.service import Grader
 from rubricstream_ingest.service import Ingest
@@ -113,6 +114,21 @@ def test_partition_that_must_wait_holds_up_no_other_and_shows_as_lag(replica, ka
     assert not worker.worker.health.unready()
     service.refuses = False
     worker.until(lambda: service.noted() == [*"xabc"] and lag() == 0)
+
+
+def test_service_that_met_a_store_outage_and_then_chooses_to_wait_is_ready_again(replica):
+    class Waiting(Recorder):
+        error = StoreAway("the store is away")
+
+        async def handle(self, events, origin):
+            raise self.error
+
+    worker = replica("slow")
+    worker.send(*jobs("a"))
+    worker.start(service := Waiting(worker.store))
+    worker.until(lambda: worker.worker.health.unready() == ["recorder waits"])
+    service.error = TryLater("the model is away")
+    worker.until_ready()
 
 
 def test_lanes_of_dead_workers_relayed_by_two_others_arrive_once_and_in_order(replica, kafka):

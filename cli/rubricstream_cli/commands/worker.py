@@ -13,16 +13,17 @@ from rubricstream.runtime.kafka.worker import METRICS_PORTS, Work, Worker, run_w
 from rubricstream.runtime.service import Service
 from rubricstream.settings import Settings
 from rubricstream.settings.inputs import INPUT_OPTIONS
-from rubricstream.settings.models import MODEL_OPTIONS
+from rubricstream.settings.models import MODEL_OPTIONS, Role
 from rubricstream.settings.workers import KAFKA_OPTIONS
 from rubricstream.store import Store
 from rubricstream.store.keys import check_key
-from rubricstream_cli.options import with_settings
+from rubricstream_cli.options import LEARNING_OPTIONS, with_settings
 from rubricstream_cli.wiring import build_service, live_services
 from rubricstream_ingest.service import Ingest
 
 _STREAM = ("clusterer", "grader")
 _HOSTED_BY = {"judge": "grader", "coach": "optimizer"}
+_ROLES = {"synthesizer": Role.SYNTHESIZER, "diagnoser": Role.DIAGNOSER, "judge": Role.JUDGE, "coach": Role.GENERATOR}
 
 
 @click.command()
@@ -32,7 +33,8 @@ _HOSTED_BY = {"judge": "grader", "coach": "optimizer"}
     *KAFKA_OPTIONS,
     *INPUT_OPTIONS,
     *MODEL_OPTIONS,
-    *("out", "min_samples", "max_clusters", "lookback_hours", "hold_drafts", "manual_approval"),
+    *LEARNING_OPTIONS,
+    "hold_drafts",
     *("host", "port", "metrics_host", "metrics_port", "log_format"),
 )
 def command(service: str, settings: Settings) -> None:
@@ -52,7 +54,7 @@ def _work(name: str, settings: Settings, store: Store, worker: Worker) -> Work:
     def build(service: str) -> Service:
         """A gateway belongs to one event loop, and each service has its own."""
         gateway = Gateway(settings, store, per="day")
-        if service not in _STREAM:
+        if service in _ROLES and settings.model_for(_ROLES[service]):
             gateway.check()
         return build_service(service, settings, store, gateway)
 

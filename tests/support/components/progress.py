@@ -1,12 +1,13 @@
 """How far a fleet has come, from the broker's and the store's own offsets."""
 
 import asyncio
+from contextlib import suppress
 
 import msgspec
 
 from rubricstream.events import Topic
 from rubricstream.runtime.kafka.cluster import connect
-from rubricstream.runtime.kafka.connection import group_name
+from rubricstream.runtime.kafka.connection import BrokerAway, group_name
 from rubricstream.runtime.service import Partition
 from rubricstream.settings import Settings
 from rubricstream.store import offsets, outbox
@@ -25,7 +26,13 @@ READS = {
 def settle(fleet, store, seconds=300):
     """Wait until the running services have nothing left to read. The judge may: it waits for its budget."""
     services = {worker.service for worker in fleet.running}
-    fleet.wait_until(lambda: asyncio.run(_is_settled(Settings(**fleet.settings), store, services)), seconds)
+
+    def is_settled():
+        with suppress(BrokerAway):  # A broker that has just started has no group coordinator yet.
+            return asyncio.run(_is_settled(Settings(**fleet.settings), store, services))
+        return False
+
+    fleet.wait_until(is_settled, seconds)
 
 
 async def _is_settled(settings, store, services):

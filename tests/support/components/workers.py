@@ -121,10 +121,15 @@ class Fleet:
                 assert worker.popen.poll() is None, f"{worker.service} ended:\n{worker.log.read_text()[-3000:]}"
             return condition()
 
-        return wait_until(holds, seconds, lambda: "".join(f"\n{each.log.read_text()[-2000:]}" for each in self.running))
+        return wait_until(holds, seconds, self._last_words)
+
+    def _last_words(self):
+        return "".join(
+            f"\n{each.service}: {each.get('/readyz')}\n{each.log.read_text()[-600:]}" for each in self.running
+        )
 
     def wait_until_ready(self):
-        self.wait_until(lambda: all(worker.is_ready() for worker in self.running))
+        self.wait_until(lambda: all(worker.is_ready() for worker in self.running), 400)
 
 
 def send(topics, topic, values, key=None, partition=None):

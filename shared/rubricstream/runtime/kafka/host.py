@@ -98,6 +98,7 @@ class Host:
         self.inbox.clear()
         self.reached = {}
         self._is_member = False
+        self._health.goes_on(self.name)
         self._health.waits(f"{self.name} group", "partitions are being assigned", logging.INFO)
 
     def finish(self) -> None:
@@ -122,18 +123,29 @@ class Host:
                 await self.inbox.wait_for_messages(min(1, ticks.seconds))
 
     async def _tick(self) -> None:
+        part = f"{self.name} timer"
         ours = [partition.number for partition in self.reached if partition.topic == self.topics[0]]
         try:
             await self._call(lambda: self._driver.tick(ours))
         except TryLater as reason:
-            log.info("%s put off its timers: %s", self.name, reason)
+            self._put_off(part, "its timers", reason)
+            return
         except SetupError:
             raise
         except Exception:
             log.exception("%s failed on its timers", self.name)
+        self._health.goes_on(part)
+
+    def _put_off(self, part: str, work: str, error: Exception) -> None:
+        """A service may choose to wait, as for its budget. Only the surroundings make the worker unready."""
+        if isinstance(error, TryLater) and not isinstance(error, StoreAway | BrokerAway):
+            self._health.goes_on(part)
+            log.info("%s put off %s: %s", self.name, work, error)
+        else:
+            self._health.waits(part, str(error))
 
     async def _feed(self, partition: Partition, batch: Sequence[Delivery]) -> None:
-        reached, part = self.reached, self.name
+        reached = self.reached
         if partition not in reached:
             self.inbox.done(partition, batch)
             return
@@ -150,12 +162,9 @@ class Host:
             if not poison.is_passing(error):
                 raise
             self.inbox.pause(partition)
-            if isinstance(error, TryLater) and not isinstance(error, StoreAway | BrokerAway):
-                log.info("%s put off %s: %s", self.name, partition, error)
-            else:
-                self._health.waits(part, str(error))
+            self._put_off(self.name, str(partition), error)
             return
-        self._health.goes_on(part)
+        self._health.goes_on(self.name)
         reached[partition] = max(reached[partition], batch[-1].offset + 1)
         MESSAGES.labels(self.name, partition.topic).inc(len(batch))
         self.inbox.done(partition, batch)

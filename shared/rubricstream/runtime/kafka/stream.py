@@ -5,6 +5,7 @@ crashes instead of skipping, and acknowledges a message only after the store has
 """
 
 import asyncio
+import logging
 from collections.abc import Mapping
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,6 +21,9 @@ from rubricstream.runtime.kafka.cluster import Cluster
 from rubricstream.runtime.kafka.host import Host
 from rubricstream.runtime.kafka.inbox import Delivery
 from rubricstream.settings import Settings
+
+# Faust's classes log each step of their start and stop under the module that subclasses them.
+logging.getLogger(__name__).setLevel(logging.WARNING)
 
 
 class _ConsumerOnly(BootStrategy):

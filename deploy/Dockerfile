@@ -1,0 +1,19 @@
+# One image for every service. Build it from the checkout's root: docker build -f deploy/Dockerfile .
+FROM python:3.11-slim AS build
+RUN python -m venv /opt/rubricstream
+WORKDIR /source
+COPY pyproject.toml README.md LICENSE ./
+COPY shared shared
+COPY services services
+COPY cli cli
+RUN /opt/rubricstream/bin/pip install --no-cache-dir .
+
+FROM python:3.11-slim
+COPY --from=build /opt/rubricstream /opt/rubricstream
+# A named volume takes its owner from the folder that it is mounted on.
+RUN useradd --uid 10001 --home-dir /data rubricstream && install -d -o rubricstream /data /data/rubrics
+ENV PATH=/opt/rubricstream/bin:$PATH PYTHONUNBUFFERED=1
+USER 10001
+WORKDIR /data
+ENTRYPOINT ["rubricstream"]
+CMD ["--help"]
