@@ -4,15 +4,17 @@ from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import FileResponse
 
 from rubricstream_console.backend import Backend
-from rubricstream_console.pages import decisions, jobs, overview, rubric, sessions
+from rubricstream_console.pages import decisions, jobs, overview, review, rubric, sessions
 from rubricstream_console.pages.rendering import STATIC, page
 
 __all__ = ["login_page", "router"]
 
+PARTS = (overview, rubric, decisions, sessions, review, jobs)
+
 
 def router(backend: Backend) -> APIRouter:
     routes = APIRouter(include_in_schema=False)
-    for part in (overview, rubric, decisions, sessions, jobs):
+    for part in PARTS:
         routes.include_router(part.router(backend))
     assets = {path.name: path for path in STATIC.iterdir()}
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from sqlalchemy import Connection, func, select
 
 from rubricstream.rubrics.diff import Change, changes
-from rubricstream.rubrics.model import Cluster, Rubric
+from rubricstream.rubrics.model import Cluster, Item, Rubric
 from rubricstream.store import breaches, judgings, versions
 from rubricstream.store.breaches import Breach
 from rubricstream.store.sql import values_of
@@ -22,7 +22,7 @@ from rubricstream_console.pages.traffic import Counts, Period, Series
 
 Which = Ordinal | Literal["draft"] | None
 
-_RECENT, _DECISIONS = 3, 12
+_RECENT, _DECISIONS = 3, 8
 
 
 class Failures(NamedTuple):
@@ -49,6 +49,11 @@ class RubricView:
     @property
     def held_for(self) -> list[str]:
         return next((each.reasons for each in self.decisions if each.id == self.head.waiting_id), [])
+
+    def items(self, kind: str) -> list[Item]:
+        failed = {item: found.count_in_period for item, found in self.failures.items()}
+        own = [item for item in self.shown.items if item.kind == kind] if self.shown else []
+        return sorted(own, key=lambda item: -failed.get(item.id, 0))
 
     def would_change(self, rubric: Rubric) -> list[Change]:
         return changes(self.head.current, rubric)

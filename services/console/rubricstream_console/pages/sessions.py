@@ -73,7 +73,9 @@ def router(backend: Backend) -> APIRouter:
         with backend.store.read() as db:
             before = standing(db)
         if label != "none":
-            given = session_label(backend, agent, session_id, label, note)
+            # A session that a person opened by choice is no fair sample, unless chance had drawn it before.
+            picked = before.picked if before else True
+            given = session_label(backend, agent, session_id, label, note).model_copy(update={"picked": picked})
             send_label(backend, given, request.state.user)
             done = await_answer(backend, lambda db: standing(db) == given)
         else:

@@ -6,7 +6,6 @@ from sqlalchemy import Connection, select
 
 from rubricstream.rubrics.model import Cluster
 from rubricstream.store import schedule, versions
-from rubricstream.store.sql import cluster_of
 
 
 class Standing(NamedTuple):
@@ -24,4 +23,4 @@ def standings(db: Connection, **where: str) -> dict[Cluster, Standing]:
     query = select(heads.agent, heads.action, heads.version, heads.pinned, heads.stale, heads.waiting_id, planned.drift)
     query = query.outerjoin(schedule.schedule, same).where(*(heads[name] == value for name, value in where.items()))
     rows = db.execute(query.order_by(heads.agent, heads.action))
-    return {cluster_of(row): Standing(*row[2:]) for row in rows if row.version or row.waiting_id}
+    return {Cluster(row.agent, row.action or None): Standing(*row[2:]) for row in rows if row.version or row.waiting_id}

@@ -74,8 +74,10 @@ def transcript(db: Connection, key: int, number: int = 0, around: str = "") -> T
         return {item.id: item for item in rubric.items} if rubric else {}
 
     def findings(verdict: Verdict | None) -> list[Finding]:
+        if verdict is None:
+            return []
         found = []
-        for failure in (*verdict.failed, *verdict.context) if verdict else ():
+        for failure in (*verdict.failed, *verdict.context):
             source = verdicts.get(failure.id, verdict) if failure.id else verdict
             cluster, version = Cluster(session.agent, source.action), source.rubric_version
             item = items(cluster, version).get(failure.item)
@@ -91,12 +93,12 @@ def transcript(db: Connection, key: int, number: int = 0, around: str = "") -> T
         progress,
         findings(progress.verdict if progress else None),
         sum(verdict.verdict == "fail" for verdict in verdicts.values()),
-        review.session and _given(db, review.session),
+        _given(db, review.session) if review.session else None,
     )
 
 
 def _turn(row: Row, verdict: Verdict | None, findings: list[Finding], review: labels.Review) -> Turn:
-    suspicions = [Suspicion(each.item and each.item.check, each.failure.reason) for each in findings if each.is_fault]
+    suspicions = [Suspicion(f.item.check if f.item else None, f.failure.reason) for f in findings if f.is_fault]
     return Turn(
         row,
         "user" if row.role == "user" else "agent" if is_reply(row) and row.response is not None else "call",

@@ -40,7 +40,8 @@ class Suspicion:
 
     def __init__(self, check: Check | None, reason: str) -> None:
         paths = [path for member in (parts(check)[1] if check else ()) if (path := getattr(member, "field", None))]
-        named = [path for path in paths if label(path) in reason] or paths or ["arguments", "response"]
+        sides = ["response" if check.needs_response else "arguments"] if check else ["arguments", "response"]
+        named = [path for path in paths if label(path) in reason] or paths or sides
         self._routes = {(root(path), *steps(path)) for path in named}
         self._reason = reason
         self._quotes = list(_quotes(reason))
