@@ -166,11 +166,11 @@ def test_item_switched_off_then_rolled_back_is_on_again_and_both_are_on_record(v
     target = before.items[1]
     visitor.press("Switch off", open_rubric(visitor).find(id=f"item-{target.id}"))
     assert visitor.texts(".notice")[0].startswith(f"Version {before.version + 1} is published.")
-    assert visitor.texts("#changes li") == [f"Changedswitched off {target.id}"]
+    assert visitor.texts("#changes li") == [f"Changed {target.text} switched off"]
     assert [item.id for item in pipeline.head().current.items if not item.enabled] == [target.id]
 
     visitor.follow("Roll back")
-    assert visitor.texts(".asks .changes li") == [f"Changedswitched on {target.id}"]
+    assert visitor.texts(".asks .changes li") == [f"Changed {target.text} switched on"]
     visitor.press(f"Roll back to version {before.version}")
     assert (pipeline.head().current.items, pipeline.head().pinned) == (before.items, True)
     visitor.press("Unpin")

@@ -3,8 +3,9 @@
 from fastapi import APIRouter, HTTPException, Response
 from sqlalchemy import ColumnElement, func, select
 
-from rubricstream.store import jobs
+from rubricstream.store import agreements, jobs
 from rubricstream_console.backend import Backend
+from rubricstream_console.pages.agreement import curve
 from rubricstream_console.pages.paging import Page
 from rubricstream_console.pages.parameters import Name, Ordinal
 from rubricstream_console.pages.rendering import PageRoute, page
@@ -36,9 +37,11 @@ def router(backend: Backend) -> APIRouter:
     @routes.get("/job")
     def show(id: Name) -> Response:
         with backend.store.read() as db:
-            found = jobs.load(db, id=id)
-        if not found:
-            raise HTTPException(404, "This job is not stored. It may be past retention.")
-        return page("job.html", job=found[0])
+            job = next(iter(jobs.load(db, id=id)), None)
+            if job is None:
+                raise HTTPException(404, "This job is not stored. It may be past retention.")
+            # A learning job may not see how it does on held-out labels, so the gate keeps that.
+            measured = agreements.history(db, job.cluster.agent) if job.kind == "learn" else []
+        return page("job.html", job=job, points=curve(measured, job.spent) or job.details.get("curve"))
 
     return routes

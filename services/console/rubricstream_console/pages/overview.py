@@ -49,7 +49,7 @@ class Spend(NamedTuple):
     cap: float
     today: dict[str, float]
     """Dollars by role."""
-    run: float | None
+    run: dict[str, float]
     """Of the latest command that paid a model."""
 
 
@@ -144,7 +144,7 @@ def _spend(db: Connection, settings: Settings, now: float) -> Spend:
 
     booked = ledger.ledger.c
     run = db.scalar(select(booked.period).where(booked.period.startswith("run")).order_by(booked.updated.desc()))
-    return Spend(settings.max_spend, dollars(moment(now, "%Y-%m-%d")), sum(dollars(run).values()) if run else None)
+    return Spend(settings.max_spend, dollars(moment(now, "%Y-%m-%d")), dollars(run) if run else {})
 
 
 def router(backend: Backend) -> APIRouter:

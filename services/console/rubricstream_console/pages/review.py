@@ -8,10 +8,10 @@ from pydantic import Field
 from sqlalchemy import Connection, select
 
 from rubricstream import reviewing
-from rubricstream.rubrics.agreement import Agreement
 from rubricstream.rubrics.model import Cluster
 from rubricstream.store import agreements, graded, labels, versions
 from rubricstream_console.backend import Backend
+from rubricstream_console.pages.agreement import curve
 from rubricstream_console.pages.asking import send_label, session_label
 from rubricstream_console.pages.links import url
 from rubricstream_console.pages.parameters import Name, Ordinal
@@ -47,12 +47,6 @@ def _next(db: Connection, agent: str, steps: list[Step], number: int, key: int |
     return next((view for key in keys if (view := transcript(db, key, number)) and view.session.agent == agent), None)
 
 
-def _curve(history: list[Agreement]) -> list[tuple[float, ...]]:
-    """The latest measure for each number of labels, up to the present number."""
-    latest = {each.labels: each.auroc for each in history if each.labels <= history[-1].labels}
-    return [(count, auroc.value, auroc.low, auroc.high) for count, auroc in sorted(latest.items()) if auroc]
-
-
 def router(backend: Backend) -> APIRouter:
     routes = APIRouter(route_class=PageRoute)
 
@@ -75,7 +69,7 @@ def router(backend: Backend) -> APIRouter:
             steps=steps,
             labels=count,
             agreement=history[-1] if history else None,
-            curve=_curve(history),
+            curve=curve(history, history[-1].labels) if history else [],
         )
 
     @routes.post("/review")

@@ -29,7 +29,6 @@ class Filter(NamedTuple):
 class Listed(NamedTuple):
     progress: graded.Progress
     breaches: list[Row[Any]]
-    """Those that the filter asks for come first."""
     label: str | None
 
 
@@ -48,10 +47,21 @@ def listed(db: Connection, wanted: Filter, number: int) -> tuple[list[Listed], b
     breached: dict[int, list[Row[Any]]] = defaultdict(list)
     for breach in db.execute(select(breaches).where(_b.key.in_(keys)).order_by(_b.time, _b.item)):
         breached[breach.key].append(breach)
-    for own in breached.values():
-        own.sort(key=lambda breach: (breach.item != wanted.item, breach.action != wanted.action, not breach.action))
-    said = _labels(db, keys)
-    return [Listed(progress[key], breached[key], said.get(key)) for key in keys if key in progress], found != keys
+    said, shown = _labels(db, keys), [progress[key] for key in keys if key in progress]
+    return [
+        Listed(each, _telling_first(breached[each.key], each, wanted), said.get(each.key)) for each in shown
+    ], found != keys
+
+
+def _telling_first(own: list[Row[Any]], session: graded.Progress, wanted: Filter) -> list[Row[Any]]:
+    """What the filter asks for, then what counts against the session, and a row before the session as a whole."""
+    counted = {(failure.id or "", failure.item) for failure in session.verdict.failed} if session.verdict else set()
+
+    def rank(breach: Row[Any]) -> tuple[bool, ...]:
+        asked = (breach.item == wanted.item, bool(wanted.action) and breach.action == wanted.action)
+        return (*asked, (breach.row_id, breach.item) in counted, bool(breach.row_id))
+
+    return sorted(own, key=rank, reverse=True)
 
 
 def _conditions(wanted: Filter) -> list[ColumnElement[bool]]:

@@ -54,7 +54,7 @@ class Transcript:
     progress: Progress | None
     findings: list[Finding]
     """Those that count against the session."""
-    failed_rows: int
+    failed_rows: list[Verdict]
     given: Given | None
 
 
@@ -92,7 +92,7 @@ def transcript(db: Connection, key: int, number: int = 0, around: str = "") -> T
         Page(turns, rows.total, rows.number, rows.start),
         progress,
         findings(progress.verdict if progress else None),
-        sum(verdict.verdict == "fail" for verdict in verdicts.values()),
+        [verdict for verdict in verdicts.values() if verdict.verdict == "fail"],
         _given(db, review.session) if review.session else None,
     )
 
