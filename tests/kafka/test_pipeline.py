@@ -131,3 +131,24 @@ def test_rows_posted_to_the_console_and_labels_from_a_file_reach_the_clusterer(f
     fleet.wait_until(lambda: len(query(database, labels.reviews, example.AGENT)) == 20)
     assert fleet.kill(workers[0], signal.SIGTERM) == 0
     assert "Stopped" in workers[0].log.read_text()
+
+
+def test_two_ingest_replicas_that_follow_one_audit_table_count_its_rows_once(fleet, database, postgres_url):
+    def insert():
+        with database.write() as db:
+            db.exec_driver_sql(
+                "INSERT INTO audit_log SELECT gen_random_uuid(), now(), 'a', 'b' FROM generate_series(1, 5)"
+            )
+
+    with database.write() as db:
+        db.exec_driver_sql("CREATE TABLE audit_log (id uuid, created_at timestamptz, agent text, action text)")
+    insert()
+    fleet.settings |= {"hold_drafts": True, "audit_url": postgres_url, "audit_poll_seconds": 0.2}
+    for service in ("ingest", "ingest", "clusterer"):
+        fleet.start(service)
+    fleet.wait_until_ready()
+    insert()
+
+    fleet.wait_until(lambda: query(database, slices.counts).get(("a", "b"), 0) >= 10)
+    settle(fleet, database)
+    assert query(database, slices.counts) == {("a", "b"): 10}

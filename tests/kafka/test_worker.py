@@ -1,5 +1,6 @@
 """Starting, health checks and the metrics endpoint."""
 
+import asyncio
 import re
 import signal
 import socket
@@ -8,8 +9,10 @@ import threading
 import pytest
 
 from rubricstream.errors import SetupError
+from rubricstream.events import Topic
 from rubricstream.runtime.health import Health
-from rubricstream.runtime.kafka import endpoint
+from rubricstream.runtime.kafka import endpoint, polling
+from rubricstream.runtime.service import Partition
 from rubricstream.settings import Settings
 from tests.support.components import Topics
 from tests.support.components.recorder import Recorder, jobs
@@ -87,6 +90,21 @@ def test_service_that_hangs_makes_its_worker_stuck_until_it_returns(replica):
     worker.until(lambda: worker.worker.health.stuck() == ["recorder is stuck"])
     release.set()
     worker.until(lambda: service.noted() and not worker.worker.health.unready())
+
+
+def test_reader_that_stops_fetching_is_noticed_and_replaced(replica, monkeypatch):
+    read = polling.read
+
+    async def deaf(host, cluster):
+        monkeypatch.setattr(polling, "read", read)
+        await host.assign([Partition(Topic.JOBS, 0)])
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(polling, "read", deaf)
+    worker = replica("slow", partitions=1, stuck_seconds=3)
+    worker.send(*jobs("a"))
+    worker.start(service := Recorder(worker.store))
+    worker.until(lambda: service.noted() == ["a"])
 
 
 @pytest.mark.parametrize(

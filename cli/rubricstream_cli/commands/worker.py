@@ -1,7 +1,7 @@
 """`rubricstream worker`."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
@@ -9,6 +9,7 @@ import click
 
 from rubricstream.events import Topic
 from rubricstream.llm import Gateway
+from rubricstream.runtime.health import Health
 from rubricstream.runtime.kafka.worker import METRICS_PORTS, Work, Worker, run_worker
 from rubricstream.runtime.service import Service
 from rubricstream.settings import Settings
@@ -20,10 +21,17 @@ from rubricstream.store.keys import check_key
 from rubricstream_cli.options import LEARNING_OPTIONS, with_settings
 from rubricstream_cli.wiring import build_service, live_services
 from rubricstream_ingest.service import Ingest
+from rubricstream_ingest.table.following import start_following
 
 _STREAM = ("clusterer", "grader")
 _HOSTED_BY = {"judge": "grader", "coach": "optimizer"}
-_ROLES = {"synthesizer": Role.SYNTHESIZER, "diagnoser": Role.DIAGNOSER, "judge": Role.JUDGE, "coach": Role.GENERATOR}
+_ROLES = {
+    "synthesizer": Role.SYNTHESIZER,
+    "diagnoser": Role.DIAGNOSER,
+    "optimizer": Role.OPTIMIZER,
+    "judge": Role.JUDGE,
+    "coach": Role.GENERATOR,
+}
 
 
 @click.command()
@@ -47,9 +55,15 @@ def command(service: str, settings: Settings) -> None:
 
 
 def _work(name: str, settings: Settings, store: Store, worker: Worker) -> Work:
+    partitions = partial(worker.partitions, Topic.ROWS)
     if name in {"ingest", "console"}:
         check_key(store, settings, replicated=True)
-        return Work(intake=Ingest(settings)) if name == "ingest" else Work(beside=_console(settings, store, worker))
+    if name == "console":
+        return Work(beside=_console(settings, store, worker.health, partitions))
+    if name == "ingest":
+        if settings.audit_url:
+            start_following(settings, store, partitions)
+        return Work(intake=Ingest(settings))
 
     def build(service: str) -> Service:
         """A gateway belongs to one event loop, and each service has its own."""
@@ -68,12 +82,12 @@ def _work(name: str, settings: Settings, store: Store, worker: Worker) -> Work:
 
 
 @contextmanager
-def _console(settings: Settings, store: Store, worker: Worker) -> Iterator[None]:
+def _console(settings: Settings, store: Store, health: Health, partitions: Callable[[], int]) -> Iterator[None]:
     """What it takes goes to the outbox, which the worker relays."""
     from rubricstream_console.backend import Backend
     from rubricstream_console.server import http_server, listen
 
-    backend = Backend(settings, store, health=worker.health, partitions=partial(worker.partitions, Topic.ROWS))
+    backend = Backend(settings, store, health=health, partitions=partitions)
     server = http_server(backend, Ingest(settings))
     with listen(settings) as listener:
         serving = threading.Thread(target=server.run, args=[[listener]], name="console")

@@ -35,7 +35,7 @@ class AuditHost(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, intake: Intake, cluster: Cluster, sender: Sender, health: Health) -> None:
         self._intake, self._cluster, self._sender, self._health = intake, cluster, sender, health
         self._in_hand = asyncio.Lock()
-        self._finishing = False
+        self._finishing = self.is_member = False
         self._consumer = AIOKafkaConsumer(
             **group_options(cluster.settings, self.name),
             isolation_level="read_committed",
@@ -46,6 +46,7 @@ class AuditHost(ConsumerRebalanceListener):  # type: ignore[misc]
         health.waits("ingest group", "partitions are being assigned", logging.INFO)
 
     async def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
+        self.is_member = False
         self._health.waits("ingest group", "partitions are being assigned", logging.INFO)
         async with self._in_hand:
             pass
@@ -55,6 +56,7 @@ class AuditHost(ConsumerRebalanceListener):  # type: ignore[misc]
         for theirs, offset in (await self._health.insist("ingest group", lambda: self._starts(assigned))).items():
             self._consumer.seek(theirs, offset)
         self._consumer.resume(*assigned)
+        self.is_member = True
 
     def finish(self) -> None:
         """Make `run` return after the batch in hand."""

@@ -81,23 +81,27 @@ class Host:
         loop = asyncio.get_running_loop()
         self._driver = _WakingDriver(thread.service, store, lambda: loop.call_soon_threadsafe(wake_relay))
         self._patience = cluster.settings.stuck_seconds * (1 if is_stream else MODEL_PATIENCE)
-        self._finishing = self._is_member = False
+        self._finishing = self.is_member = False
         self._must_forget = True
         self.revoke()
 
     async def assign(self, partitions: Collection[Partition]) -> dict[Partition, int]:
         """Where to start reading. The store decides that, not the offsets that the group committed."""
-        starts = await self._health.insist(f"{self.name} group", lambda: self._starts(partitions))
+        before = self.reached
+        starts = await self._health.insist(f"{self.name} offsets", lambda: self._starts(partitions))
+        if self.reached is not before:
+            return {}  # The next rebalance has begun.
         self.inbox.clear()
         self.reached = dict(starts)
-        self._is_member = self._must_forget = True
+        self.is_member = self._must_forget = True
+        self._health.goes_on(f"{self.name} group")
         log.info("%s has %s", self.name, ", ".join(f"{key}@{starts[key]}" for key in sorted(starts)) or "no partition")
         return starts
 
     def revoke(self) -> None:
         self.inbox.clear()
         self.reached = {}
-        self._is_member = False
+        self.is_member = False
         self._health.goes_on(self.name)
         self._health.waits(f"{self.name} group", "partitions are being assigned", logging.INFO)
 
@@ -115,7 +119,7 @@ class Host:
     async def run(self) -> None:
         ticks = Every(self._cluster.settings.tick_seconds)
         while not self._finishing:
-            if self._is_member and ticks.is_due(time.monotonic()):
+            if self.is_member and ticks.is_due(time.monotonic()):
                 await self._tick()
             if batch := self.inbox.next_batch():
                 await self._feed(*batch)

@@ -7,6 +7,7 @@ crashes instead of skipping, and acknowledges a message only after the store has
 import asyncio
 import logging
 from collections.abc import Mapping
+from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -35,31 +36,46 @@ class _App(faust.App):
     BootStrategy = _ConsumerOnly
 
 
+class _Consumer(driver.Consumer):
+    """Starts where the store says, and tells the host of rebalances."""
+
+    def __init__(self, *args: Any, host: Host, cluster: Cluster, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._host, self._cluster = host, cluster
+        self._newly_assigned: set[TP] = set()
+        self._seeking = asyncio.Lock()
+
+    async def on_partitions_revoked(self, revoked: set[TP]) -> None:
+        self._newly_assigned = set()
+        self._host.revoke()
+        await super().on_partitions_revoked(revoked)
+
+    async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
+        self._newly_assigned = assigned
+        if not assigned:  # Faust then has nothing to seek.
+            await self._host.assign([])
+        await super().on_partitions_assigned(assigned, generation_id)
+
+    async def seek_to_committed(self) -> Mapping[TP, int]:
+        """Faust calls this after a rebalance, and also in the middle of one, when it has dropped a fetch."""
+        async with self._seeking:
+            assigned, self._newly_assigned = self._newly_assigned, set()
+            if assigned:
+                await self._host.assign([*map(self._cluster.ours, assigned)])
+            starts = {self._cluster.theirs(partition): offset for partition, offset in self._host.reached.items()}
+            await self.seek_wait(starts)
+            return starts
+
+    def on_buffer_full(self, tp: TP) -> None:
+        """A full buffer already stops the fetcher. Faust would also drop the partition, and sleep."""
+
+    def verify_event_path(self, now: float, tp: TP) -> None:
+        """Faust would log errors about partitions that are merely quiet."""
+
+
 async def read(host: Host, cluster: Cluster) -> None:
-    class Consumer(driver.Consumer):
-        async def seek_to_committed(self) -> Mapping[TP, int]:
-            starts = await host.assign([*map(cluster.ours, self.assignment())])
-            offsets = {TP(*cluster.theirs(partition)): offset for partition, offset in starts.items()}
-            await self.seek_wait({cluster.theirs(partition): offset for partition, offset in starts.items()})
-            return offsets
-
-        async def on_partitions_revoked(self, revoked: set[TP]) -> None:
-            host.revoke()
-            await super().on_partitions_revoked(revoked)
-
-        async def on_partitions_assigned(self, assigned: set[TP], generation_id: int = 0) -> None:
-            if not assigned:  # Faust then has nothing to seek.
-                await host.assign([])
-            await super().on_partitions_assigned(assigned, generation_id)
-
-        def on_buffer_full(self, tp: TP) -> None:
-            """A full buffer already stops the fetcher. Faust would also drop the partition, and sleep."""
-
-        def verify_event_path(self, now: float, tp: TP) -> None:
-            """Faust would log errors about partitions that are merely quiet."""
-
-    async def agent(stream: faust.Stream[bytes]) -> None:
-        async for event in stream.noack().events():
+    async def agent(stream: faust.StreamT[bytes]) -> None:
+        async for event in stream.noack().events():  # type: ignore[attr-defined]
             message = event.message
             host.inbox.put(cluster.ours(message.tp), Delivery(message.offset, message.value or b"", event.ack))
             await host.inbox.wait_for_room()
@@ -68,7 +84,7 @@ async def read(host: Host, cluster: Cluster) -> None:
         app = _App(
             connection.group_name(cluster.settings, host.name), datadir=unused_by_us, **_options(cluster.settings)
         )
-        app.transport.Consumer = Consumer  # type: ignore[misc]
+        app.transport.Consumer = partial(_Consumer, host=host, cluster=cluster)  # type: ignore[misc, assignment]
         topic = app.topic(*map(cluster.name, host.topics), key_serializer="raw", value_serializer="raw")
         app.agent(topic, name=host.name, concurrency=1, supervisor_strategy=CrashingSupervisor)(agent)
         # Faust swallows cancellation, so it is only ever asked to stop.

@@ -16,6 +16,7 @@ WATCH_SECONDS = 2
 
 class Watched(Protocol):
     name: str
+    is_member: bool
 
     async def positions(self) -> dict[Partition, int]:
         """The next offset in each partition of this replica."""
@@ -27,7 +28,7 @@ class Watched(Protocol):
 class Watch:
     def __init__(self, hosts: Sequence[Watched], cluster: Cluster, health: Health) -> None:
         self._hosts, self._cluster, self._health = hosts, cluster, health
-        self._unread_since: dict[tuple[str, Partition, int], float] = {}
+        self._stalled_since: dict[str, float] = {}
 
     async def run(self) -> None:
         try:
@@ -39,10 +40,12 @@ class Watch:
 
     async def _look(self) -> None:
         # Emptied first, so that time spent without a broker counts against no reader.
-        earlier, self._unread_since = self._unread_since, {}
+        earlier, self._stalled_since = self._stalled_since, {}
         await self._cluster.confirm()
-        lags, unread_since, now = {}, {}, time.monotonic()
+        lags, stalls = {}, []
         for host in self._hosts:
+            if not host.is_member:
+                stalls.append(f"{host.name} gets no partitions assigned")
             positions = await host.positions()
             for partition, end in (await self._cluster.ends(positions)).items():
                 position = positions[partition]
@@ -50,11 +53,12 @@ class Watch:
                     raise Reconnect(f"{partition} ends before offset {position}, which {host.name} had reached")
                 lags[host.name, *partition] = end - position
                 if position < end and not host.holds(partition):
-                    key = (host.name, partition, position)
-                    unread_since[key] = earlier.get(key, now)
-                    if now - unread_since[key] > self._cluster.settings.stuck_seconds:
-                        raise Reconnect(f"{host.name} fetches nothing of {partition}, though messages wait")
-        self._unread_since = unread_since
+                    stalls.append(f"{host.name} does not fetch {partition}@{position}")
+        now = time.monotonic()
+        self._stalled_since = {stall: earlier.get(stall, now) for stall in stalls}
+        for stall, since in self._stalled_since.items():
+            if now - since > self._cluster.settings.stuck_seconds:
+                raise Reconnect(stall)
         LAG.clear()
         for labels, lag in lags.items():
             LAG.labels(*labels).set(lag)

@@ -1,7 +1,6 @@
 """The life of a worker process: start, work, join again when the ground has moved, and stop."""
 
 import asyncio
-import gc
 import logging
 import os
 import signal
@@ -63,9 +62,6 @@ def run_worker(name: str, settings: Settings, build: Build) -> None:
     if not settings.database or not settings.database.get_secret_value().startswith("postgres"):
         raise SetupError("Workers share a PostgreSQL database. Name it with --database URL, or RUBRICSTREAM_DATABASE.")
     start_logging(settings, name)
-    # A batch is many small objects that die together and form no cycles. Searching them costs a fifth of the CPU.
-    gc.freeze()
-    gc.set_threshold(500_000)
     worker = Worker(settings)
     port = endpoint.serve(settings, worker.health, METRICS_PORTS.get(name, 0))
     log.info("Metrics and health checks are on %s port %d", settings.metrics_host, port)
