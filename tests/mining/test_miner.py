@@ -80,6 +80,12 @@ def test_items_outlast_a_few_mistakes_in_the_log():
     assert "argument-formats" in failed_items(with_arguments(refund_rows(999), date="soon"), rubrics)
 
 
+def test_items_take_no_bound_from_a_few_far_outliers():
+    in_cents = [session(*with_arguments(refund_rows(n), amount=5000), name=f"bad{n}") for n in range(200, 203)]
+    rubrics = mined([*refunds(100), *in_cents])
+    assert failed_items(with_arguments(refund_rows(999), amount=5000), rubrics) == ["argument-ranges"]
+
+
 def test_items_share_one_budget_of_false_alarms():
     """Each of ten arguments is left out of 3% of calls: each alone is usual, but together they would fail 30%."""
     sessions = [

@@ -28,6 +28,7 @@ from rubricstream_synthesizer.mining.sample import TOLERANCE, Column, Sample
 
 _RESPONSE_FIELDS = 6
 _SET_SIZE = 8
+_FAR = 4
 
 
 def outcomes(sample: Sample) -> Iterator[Candidate]:
@@ -173,13 +174,18 @@ def _range(path: str, column: Column) -> Iterator[Candidate]:
     numbers = sorted(number for value in column.values if (number := number_in(value)) is not None)
     if not column.usually(len(numbers)) or names_particulars(path) or any(map(looks_like_id, column.texts)):
         return
+    # A few values far beyond the rest may be the very mistake. The wider range serves if they cost too many alarms.
+    tail, trim = int(TOLERANCE * len(numbers)), len(numbers) // 100
+    near = [number for number in numbers if numbers[tail] / _FAR <= number <= numbers[-1 - tail] * _FAR]
+    spans = [(numbers[trim], numbers[-1 - trim])]
+    if near and numbers[0] >= 0:
+        spans.append((max(near[0], spans[0][0]), min(near[-1], spans[0][1])))
     # The margin leaves room for new values, and still catches a wrong unit: cents, seconds, bytes.
-    trim = len(numbers) // 100
-    low, high = numbers[trim], numbers[-1 - trim]
     margin = 2 if column.sessions >= 30 else 3
-    if 1e-6 < high < 1e15 and low > -1e15:
-        floor = _round(low / margin, up=False) if low > 1 else 0 if low >= 0 else -_round(max(-low * margin, 1))
-        yield Candidate(InRange(field=path, min=floor, max=_round(high * margin)), worth=6, support=4)
+    for low, high in spans:
+        if 1e-6 < high < 1e15 and low > -1e15:
+            floor = _round(low / margin, up=False) if low > 1 else 0 if low >= 0 else -_round(max(-low * margin, 1))
+            yield Candidate(InRange(field=path, min=floor, max=_round(high * margin)), worth=6, support=4)
 
 
 def _round(number: float, *, up: bool = True) -> float:
