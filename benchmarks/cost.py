@@ -15,7 +15,7 @@ from statistics import mean
 from tempfile import TemporaryDirectory
 
 from rubricstream.llm.library import litellm
-from tests.support.provider import Provider, Say, Seen
+from tests.support.provider import Provider, Say, Seen, least
 
 MODEL = "openrouter/deepseek/deepseek-v4-flash"
 TARGET = 0.0005
@@ -33,7 +33,6 @@ WRITTEN = {
     },
     "checks": [],
 }
-NO_DEFECT = {"has_defect": False, "findings": []}
 
 
 def dollars(prompt_tokens: int, reply_tokens: int) -> float:
@@ -48,7 +47,7 @@ def measure(log: Path) -> None:
         tokens = litellm().token_counter(MODEL, messages=seen.body["messages"])
         tokens += litellm().token_counter(MODEL, text=json.dumps(seen.schema))
         calls["synthesis" if is_writing else "diagnosis"].append((tokens, seen.max_tokens))
-        return Say(WRITTEN if is_writing else NO_DEFECT, tokens, seen.max_tokens)
+        return Say(WRITTEN if is_writing else least(seen.schema), tokens, seen.max_tokens)
 
     with Provider() as provider, TemporaryDirectory() as folder:
         provider.default = answer
@@ -56,6 +55,10 @@ def measure(log: Path) -> None:
         command = [sys.executable, "-m", "rubricstream_cli", "run", str(log.resolve()), *options]
         Path(folder, ".env").write_text("RUBRICSTREAM_REASONING_TOKENS=0\n")
         subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        for path in Path(folder).glob("rubrics/*.json"):
+            rubric = json.loads(path.read_bytes())
+            if problem := rubric["provenance"]["pending"] or rubric["diagnosis"].get("error"):
+                raise SystemExit(f"The scripted replies no longer fit the prompts: {problem}")
 
     rubrics = len(calls["synthesis"])
     costs = {step: [dollars(*call) for call in made] for step, made in calls.items()}

@@ -84,9 +84,9 @@ async def test_write_items_burst_of_traffic_samples_still_span_the_window(provid
 
 
 async def test_write_items_sample_shows_what_led_to_the_row_and_nothing_later(provider, gateway):
-    await write_items(gateway, "post", "reroute", SESSIONS[:1], [mined(Sourced(field="arguments.parcel"))])
+    await write_items(gateway, "post", "reroute", SESSIONS[:1], [])
     prompt = provider.requests[0].user
-    assert all(part in prompt for part in ("I am Ada", '"owner":"ada"', mined(Sourced(field="arguments.parcel")).text))
+    assert all(part in prompt for part in ("I am Ada", '"owner":"ada"'))
     assert "goodbye" not in prompt
 
 
@@ -172,3 +172,10 @@ async def test_write_items_schema_offers_only_names_that_the_log_has(provider, g
     await write_items(gateway, "post", "reroute", SESSIONS, [])
     offered = provider.requests[0].schema["$defs"]["Check"]["properties"]["name"]["enum"]
     assert offered == ["reply", "track", "line1", "parcel", "none"]
+
+
+async def test_write_items_for_what_the_agent_says_asks_about_messages_not_arguments(provider, gateway):
+    for action in ("reply", "reroute"):
+        await write_items(gateway, "post", action, SESSIONS, [])
+    asked = [("every good message" in seen.system, "argument" in seen.system) for seen in provider.requests]
+    assert asked == [(True, False), (False, True)]

@@ -9,6 +9,7 @@ from typing import Literal
 from uuid import uuid4
 
 from rubricstream.llm.calls import BudgetSpent
+from rubricstream.metrics.models import Balance
 from rubricstream.rows import iso_time
 from rubricstream.settings.models import Role
 from rubricstream.store import Store, ledger
@@ -45,6 +46,15 @@ class Budget:
         with self._store.read() as db:
             return sum(ledger.by_role(db, self._period()).values()) / _UNITS_PER_DOLLAR
 
+    def balance(self) -> Balance:
+        with self._store.read() as db:
+            spent = ledger.by_role(db, self._period())
+        return Balance(
+            self._cap / _UNITS_PER_DOLLAR,
+            {role: spent.get(role, 0) / _UNITS_PER_DOLLAR for role in Role},
+            {role: max(0, self._free(role, spent)) / _UNITS_PER_DOLLAR for role in Role},
+        )
+
     @asynccontextmanager
     async def reserve(self, role: Role, worst_case: float) -> AsyncIterator[Reservation]:
         """Book the worst case now, and on leaving, however that happens, correct it to the reservation's `cost`."""
@@ -68,9 +78,7 @@ class Budget:
                 return period
             with self._store.write() as db:
                 lock(db, "ledger")
-                spent = ledger.by_role(db, period)
-                kept = sum(max(0, own - spent.get(other, 0)) for other, own in self._kept.items() if other != role)
-                free = self._cap - sum(spent.values()) - kept
+                free = self._free(role, ledger.by_role(db, period))
                 if amount <= free:
                     ledger.book(db, period, role, amount, self._clock())
                     return period
@@ -79,6 +87,10 @@ class Budget:
             # Calls cost far less than their worst case, so those under way will probably make room.
             self._settled.clear()
             await self._settled.wait()
+
+    def _free(self, role: Role, spent: Mapping[str, int]) -> int:
+        kept = sum(max(0, own - spent.get(other, 0)) for other, own in self._kept.items() if other != role)
+        return self._cap - sum(spent.values()) - kept
 
     def _period(self) -> str:
         return self._run or iso_time(self._clock())[:10]

@@ -1,7 +1,6 @@
 """The order of a model call: cache, turn, reservation, attempt, settlement, validation."""
 
 import asyncio
-import math
 import random
 import time
 from asyncio import sleep
@@ -15,7 +14,7 @@ from weakref import WeakValueDictionary
 from dotenv import load_dotenv
 from pydantic import BaseModel
 
-from rubricstream.errors import SetupError, TryLater
+from rubricstream.errors import SetupError
 from rubricstream.ids import digest
 from rubricstream.llm.breaker import Breaker
 from rubricstream.llm.budget import Budget
@@ -25,6 +24,7 @@ from rubricstream.llm.failures import Failure, Kind, explain
 from rubricstream.llm.library import litellm
 from rubricstream.llm.wire import Answer, Call, require_key
 from rubricstream.metrics import models as metrics
+from rubricstream.metrics.series import start_at_zero
 from rubricstream.settings.models import ModelSettings, Role
 from rubricstream.store import Store, replies
 
@@ -68,8 +68,7 @@ class Gateway:
         self._models: dict[str, Model] = {}
         self._breakers: defaultdict[str, Breaker] = defaultdict(lambda: Breaker(clock))
         self._asking: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        metrics.BUDGET.set(settings.max_spend)
-        metrics.BUDGET_LEFT.set_function(self._left)
+        self._start_metrics()
 
     def model_for(self, role: Role) -> str | None:
         return self.settings.model_for(role)
@@ -213,8 +212,13 @@ class Gateway:
             self._models[name] = look_up(name, self.settings)
         return self._models[name]
 
-    def _left(self) -> float:
-        try:
-            return max(0.0, self.settings.max_spend - self.spent())
-        except TryLater:
-            return math.nan
+    def _start_metrics(self) -> None:
+        metrics.LEDGER.read = self._budget.balance
+        for role in self._roles:
+            strong = self.settings.strong_judge_model if role is Role.JUDGE else None
+            caller = [role], [name for name in (self.model_for(role), strong) if name]
+            for metric in (metrics.SPEND, metrics.CALLS, metrics.CACHE_HITS, metrics.LATENCY):
+                start_at_zero(metric, *caller)
+            start_at_zero(metrics.TOKENS, *caller, ("input", "output"))
+            start_at_zero(metrics.ERRORS, *caller, (*Kind, "bad_reply"))
+            start_at_zero(metrics.REFUSALS, *caller, ("budget", "paused"))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from rubricstream.checks.errors import is_reply
 from rubricstream.llm.prompts import quote, quote_rows, size
 from rubricstream.rows import Row
 from rubricstream.sessions import Session
@@ -61,7 +62,7 @@ def _in_context(site: _Site, limit: int) -> str:
     before = site.session.rows[: site.place]
     turns = [place for place, row in enumerate(before) if row.role == "user"]
     steps = [place for place, row in enumerate(before) if not row.is_context]
-    calls = [place for place in steps if before[place].tool or before[place].arguments is not None]
+    calls = [place for place in steps if not is_reply(before[place])]
     actions = [*dict.fromkeys(before[place].action for place in reversed(steps))][:_EARLIER_ACTIONS]
     heading = quote({"earlier_actions": actions[::-1]}, limit // 5)
     rows = [before[place] for place in sorted({*turns[:1], *turns[-1:], *calls[-1:]})]

@@ -10,6 +10,7 @@ from rubricstream.llm import TRIES, Gateway, Request, Role
 from rubricstream.llm.prompts import render, size
 from rubricstream.rubrics.model import Item
 from rubricstream.sessions import Session
+from rubricstream_synthesizer.mining.roles import role_of
 from rubricstream_synthesizer.writing.examples import examples
 from rubricstream_synthesizer.writing.particulars import Particulars
 from rubricstream_synthesizer.writing.proposals import as_items
@@ -37,7 +38,7 @@ async def write_items(
     gateway: Gateway, agent: str, action: str | None, sessions: Sequence[Session], mined: Sequence[Item]
 ) -> Written:
     """One call. Raises ModelUnavailable or BadReply."""
-    request, shown = _request(gateway, agent, action, sessions, mined)
+    request, shown = _request(gateway, agent, action, sessions)
     reply = await gateway.ask(request, form(action, sessions))
     written = reply.value
     particulars = Particulars("\n".join(shown), sessions)
@@ -54,10 +55,10 @@ async def write_items(
 def most_cost(
     gateway: Gateway, agent: str, action: str | None, sessions: Sequence[Session], mined: Sequence[Item]
 ) -> float:
-    """The most that `write_items` can pay for replies."""
+    """The most that `write_items` can pay for replies, given the same arguments."""
     if gateway.model_for(Role.SYNTHESIZER) is None:
         return 0.0
-    request, _ = _request(gateway, agent, action, sessions, mined)
+    request, _ = _request(gateway, agent, action, sessions)
     return TRIES * gateway.worst_case(request, form(action, sessions))
 
 
@@ -77,14 +78,22 @@ def as_item(requirement: str, violation: str, others: Sequence[Item]) -> Item | 
 
 
 def _request(
-    gateway: Gateway, agent: str, action: str | None, sessions: Sequence[Session], mined: Sequence[Item]
+    gateway: Gateway, agent: str, action: str | None, sessions: Sequence[Session]
 ) -> tuple[Request, list[str]]:
-    system = render(_HERE / "system.j2", whole_sessions=action is None, most_checks=MOST_CHECKS)
-    facts = {"agent": agent, "action": action, "covered": [item.text for item in mined if item.kind == "fault"]}
+    """The mined items stay out of the prompt: a small model that is told not to repeat them copies them."""
+    system = render(_HERE / "system.j2", subject=_subject(action, sessions), most_checks=MOST_CHECKS)
+    facts = {"agent": agent, "action": action}
     frame = size(system) + size(render(_HERE / "user.j2", examples=[""] * 10, **facts))
     shown = examples(action, sessions, min(_EXAMPLE_BYTES, gateway.room(Role.SYNTHESIZER, _REPLY_TOKENS) - frame))
     user = render(_HERE / "user.j2", examples=shown, **facts)
     return Request(Role.SYNTHESIZER, system, user, _REPLY_TOKENS, temperature=0), shown
+
+
+def _subject(action: str | None, sessions: Sequence[Session]) -> str:
+    if action is None:
+        return "session"
+    rows = [row for session in sessions for row in session.rows if row.action == action and not row.is_context]
+    return "message" if role_of(action, rows) == "reply" else "call"
 
 
 def _one_line(text: str) -> str:
