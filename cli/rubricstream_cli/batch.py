@@ -35,6 +35,7 @@ from rubricstream_diagnoser import rift
 from rubricstream_diagnoser.export import export
 from rubricstream_diagnoser.gate import ANSWERS_PER_SNAPSHOT
 from rubricstream_grader.regrading import regrade
+from rubricstream_grader.service import prune_verdicts
 from rubricstream_ingest.packing import pack
 from rubricstream_optimizer.iro import coach
 from rubricstream_optimizer.learning.job import inputs_of, unless_just_done
@@ -97,7 +98,7 @@ class Batch:
             drafter = Drafter(sample)
             for cluster in clusters:
                 draft = drafter.rubric(cluster, None)
-                total += writing.most_cost(self.gateway, *cluster, drafter.sessions(cluster.action), draft.items)
+                total += writing.most_cost(self.gateway, *cluster, drafter.sessions(cluster.action))
                 total += repair.most_cost(self.gateway, draft)
                 total += rift.most_cost(self.gateway, draft) * (2 + ANSWERS_PER_SNAPSHOT)
         return min(total, self._settings.max_spend)
@@ -154,6 +155,9 @@ class Batch:
         return {rubric.cluster: rubric for rubric in rubrics}
 
     def grade(self, rubrics: Iterable[Rubric]) -> Iterator[list[Verdict]]:
+        # Before grading, so that old verdicts of this very log are made again.
+        with self._store.write() as db:
+            prune_verdicts(db, self._settings.retained_since(time.time()))
         return regrade(self._store, chain(*self._keys.values()), RubricSet(rubrics), time.time())
 
     def prune(self) -> None:

@@ -49,8 +49,9 @@ class Chunk(msgspec.Struct, array_like=True, gc=False):
         first = {row_id: place for place, row_id in reversed(list(enumerate(ids))) if row_id not in seen}
         if not first:
             return None
-        rows, places = unpack(self.body), sorted(first.values())
-        return Packer().chunk([rows[place] for place in places], [self.header.times[place] for place in places])
+        places, every = sorted(first.values()), unpack(self.body)
+        rows = [every[place] for place in places]
+        return Packer().chunk(rows, [self.header.times[place] for place in places], map(_encode, rows))
 
 
 class Packer:
@@ -59,8 +60,8 @@ class Packer:
     def __init__(self) -> None:
         self._compress = zstandard.ZstdCompressor(level=1).compress
 
-    def chunk(self, rows: Sequence[Row], times: list[float]) -> Chunk:
-        """Pack rows of one session. `times` places each row in a window, also one that has no time of its own."""
+    def chunk(self, rows: Sequence[Row], times: list[float], texts: Iterable[bytes]) -> Chunk:
+        """Pack rows of one session, given the JSON of each. `times` places each in a window, also an undated one."""
         first = rows[0]
         header = Header(
             [row.id for row in rows],
@@ -70,15 +71,11 @@ class Packer:
             any(row.session_end for row in rows),
         )
         key = session_key(first.agent, first.session_id)
-        return Chunk(key, first.agent, first.session_id, header, self._compress(_encode(rows)))
+        return Chunk(key, first.agent, first.session_id, header, self._compress(b"[%b]" % b",".join(texts)))
 
 
 def unpack(body: bytes) -> list[Row]:
     return _decode(zstandard.decompress(body))
-
-
-def unpack_all(bodies: Iterable[bytes]) -> list[Row]:
-    return [row for body in bodies for row in unpack(body)]
 
 
 def shape_of(row: Row) -> int:

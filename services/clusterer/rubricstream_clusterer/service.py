@@ -21,6 +21,8 @@ from rubricstream_clusterer.matching import match
 from rubricstream_clusterer.slicing import slices_of
 
 _BYTES_PER_ID = 200
+_REVIEW_SHARE = 0.1
+_LONGEST_REVIEW_GAP = 120
 _CLOCK_LEEWAY = 120
 """Another replica may commit rows some time after it has dated them."""
 
@@ -41,7 +43,7 @@ class Clusterer(Service):
         self._seen: LRUCache[int, _Seen] = LRUCache(room, lambda seen: min(room, (len(seen.ids) + 2) * _BYTES_PER_ID))
         self._clusters: set[tuple[str, str]] | None = None
         self._pruning, self._rematching = Every(600), Every(2 * settings.tick_seconds)
-        self._matched_at = 0.0
+        self._matched_at = self._next_review = 0.0
 
     async def handle(self, events: Sequence[Event], origin: Origin) -> Effects:
         effects = self.keep([chunk for e in events if isinstance(e, RowBatch) for chunk in e.chunks], origin.partition)
@@ -78,8 +80,12 @@ class Clusterer(Service):
             LABELS.clear()
             return Effects()
         now = self._clock()
+        if now < self._next_review:
+            return Effects()
         with self._store.read() as db:
             effects = scheduling.review(db, self._settings, now)
+            # A review grows with the number of clusters, and rows wait meanwhile.
+            self._next_review = now + min((self._clock() - now) / _REVIEW_SHARE, _LONGEST_REVIEW_GAP)
             if self._rematching.is_due(now):
                 effects.add(self._match_waiting(db, now))
         if self._pruning.is_due(now):

@@ -11,7 +11,7 @@ from rubricstream.errors import TryLater
 from rubricstream.events import Event, Judging, Topic
 from rubricstream.grading import revise
 from rubricstream.ids import session_key
-from rubricstream.llm import Gateway
+from rubricstream.llm import Gateway, ProviderDown
 from rubricstream.metrics.pipeline import JUDGINGS
 from rubricstream.rubrics.model import Cluster, Rubric
 from rubricstream.runtime.service import Clock, Effects, Origin, Service, together
@@ -20,6 +20,8 @@ from rubricstream.store import Store, judgings, sessions, versions
 from rubricstream.verdicts import Verdict
 from rubricstream_grader.judging import judge_row
 
+_WORTH_JUDGING = 2 * 86400
+"""Seconds that a row waits for a model. That outlasts a spent day's budget, and bounds the queue."""
 _WAIT_FOR_ROWS = 600
 """Seconds after which rows that the clusterer has not stored count as gone."""
 
@@ -33,11 +35,24 @@ class Judge(Service):
 
     async def handle(self, events: Sequence[Event], origin: Origin) -> Effects:
         """An outage or a spent budget is a `TryLater`. What was paid for by then is in the cache."""
-        requests = {event.id: event for event in events if isinstance(event, Judging)}
-        revised = [verdict for verdict in await together(map(self._judge, requests.values())) if verdict]
+        since = self._clock() - _WORTH_JUDGING
+        requests = {event.id: event for event in events if isinstance(event, Judging) and event.asked_at >= since}
+        outages: dict[str, ProviderDown] = {}
+
+        async def attempt(request: Judging) -> Verdict | None:
+            try:
+                return await self._judge(request)
+            except ProviderDown as error:
+                outages[request.id] = error
+                return None
+
+        revised = [verdict for verdict in await together(map(attempt, requests.values())) if verdict]
+        if outages and not revised:
+            raise next(iter(outages.values()))
         return Effects(
             writes=[partial(judgings.save, verdicts=revised, now=self._clock())],
-            events=list(revised),
+            # The provider answers for others, so these go to the back of the queue and hold up none.
+            events=[*revised, *(requests[request_id] for request_id in outages)],
             after=[JUDGINGS.labels(verdict.judged, verdict.verdict).inc for verdict in revised],
         )
 

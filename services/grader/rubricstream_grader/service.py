@@ -8,13 +8,14 @@ from typing import get_args
 
 import msgspec
 from msgspec.structs import replace
+from sqlalchemy import Connection
 
 from rubricstream.chunks import Chunk, unpack
 from rubricstream.events import Event, Judging, RowBatch, Topic
 from rubricstream.grading import RubricSet
 from rubricstream.ids import digest
 from rubricstream.metrics.bounds import OTHER, Bounded
-from rubricstream.metrics.pipeline import ITEM_FAILURES, MOST_CLUSTERS, MOST_ITEMS, VERDICT_DELAY, VERDICTS
+from rubricstream.metrics.pipeline import ITEM_FAILURES, MOST_AGENTS, MOST_CLUSTERS, MOST_ITEMS, VERDICT_DELAY, VERDICTS
 from rubricstream.rows import Row
 from rubricstream.runtime.service import Clock, Effects, Every, Origin, Service
 from rubricstream.sessions import Session
@@ -30,7 +31,7 @@ from rubricstream_grader.referral import overruled, why_judge
 
 _ENDINGS_PER_TICK = 5000
 _JUDGED_WITHIN = 86400
-_clusters, _items = Bounded(MOST_CLUSTERS), Bounded(MOST_ITEMS)
+_agents, _clusters, _items = Bounded(MOST_AGENTS), Bounded(MOST_CLUSTERS), Bounded(MOST_ITEMS)
 
 
 class Grader(Service):
@@ -85,8 +86,7 @@ class Grader(Service):
         ending = list(self._histories.take(keys, self._current_rubrics()).values())
         effects = self._conclude(ending, ending, [], min(partitions)) if ending else Effects()
         if 0 in partitions and self._pruning.is_due(now):
-            before = self._settings.retained_since(now)
-            effects.writes += [partial(table.prune, before=before) for table in (graded, tallies, judgings)]
+            effects.writes.append(partial(prune_verdicts, before=self._settings.retained_since(now)))
         return effects
 
     def forget(self) -> None:
@@ -150,6 +150,11 @@ class Grader(Service):
         VERDICT_DELAY.observe(max(0.0, self._clock() - received_at))
 
 
+def prune_verdicts(db: Connection, before: float) -> None:
+    for table in (graded, tallies, judgings):
+        table.prune(db, before)
+
+
 def _fresh_rows(session: OpenSession, chunks: Iterable[Chunk]) -> tuple[list[Row], dict[str, float], bool]:
     """The rows that the session has not had, their times by id, and whether one of them ends it."""
     rows: list[Row] = []
@@ -171,6 +176,6 @@ def _count(counts: Counter[TallyKey]) -> None:
             ITEM_FAILURES.labels(*_items(key.agent, key.action, key.item)).inc(count)
         else:
             # Names without a rubric may be endless, and must not use up the series.
-            names = _clusters(key.agent, key.action) if key.version else (OTHER, key.action and OTHER)
+            names = _clusters(key.agent, key.action) if key.version else (*_agents(key.agent), key.action and OTHER)
             for outcome in get_args(Outcome):
                 VERDICTS.labels(*names, outcome).inc(count if outcome == key.verdict else 0)

@@ -43,11 +43,12 @@ def pack_timed(rows: Iterable[Timed], partitions: int, received_at: float) -> It
 
 
 class _OpenChunk:
-    __slots__ = ("rows", "size", "times")
+    __slots__ = ("rows", "size", "texts", "times")
 
     def __init__(self) -> None:
         self.rows: list[Row] = []
         self.times: list[float] = []
+        self.texts: list[bytes] = []
         self.size = 0
 
 
@@ -64,11 +65,12 @@ def _next_chunks(rows: Iterator[Timed], packer: Packer) -> list[Chunk]:
             chunks.append(chunk)
         chunk.rows.append(row)
         chunk.times.append(time)
+        chunk.texts.append(text)
         chunk.size += size
         buffered += size
         if buffered >= _BUFFER_BYTES:
             break
-    return [packer.chunk(chunk.rows, chunk.times) for chunk in chunks]
+    return [packer.chunk(chunk.rows, chunk.times, chunk.texts) for chunk in chunks]
 
 
 def _size_of(chunk: Chunk) -> int:

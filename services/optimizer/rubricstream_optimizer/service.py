@@ -106,5 +106,5 @@ class Optimizer(Service):
 def _draft(job: Job, rubric: Rubric) -> Draft:
     """It gets the model's diagnosis if its parent had that."""
     use_model = bool(rubric.diagnosis and rubric.diagnosis.model)
-    fresh = rubric.but(version=0, backtest=None, diagnosis=None).with_provenance(cost=0.0)
+    fresh = rubric.but(version=0, backtest=None, diagnosis=None)
     return Draft(id=digest(job.id), rubric=fresh, author="optimizer", parent=job.version, use_model=use_model)

@@ -63,7 +63,7 @@ class Provenance(BaseModel, frozen=True, extra="forbid", use_attribute_docstring
     """The most that the reference sessions support. Traffic well above it has drifted."""
     model: str | None = None
     cost: float = 0.0
-    """US dollars paid for writing and diagnosing this version."""
+    """US dollars paid for writing and diagnosing this version, and the one that a job made it from."""
     pending: str | None = None
     """Model work that could not be done and will be tried again, with the reason."""
 

@@ -52,10 +52,8 @@ async def write_items(
     return Written(items, checks, reply.cost, reply.model)
 
 
-def most_cost(
-    gateway: Gateway, agent: str, action: str | None, sessions: Sequence[Session], mined: Sequence[Item]
-) -> float:
-    """The most that `write_items` can pay for replies, given the same arguments."""
+def most_cost(gateway: Gateway, agent: str, action: str | None, sessions: Sequence[Session]) -> float:
+    """The most that `write_items` can pay for replies."""
     if gateway.model_for(Role.SYNTHESIZER) is None:
         return 0.0
     request, _ = _request(gateway, agent, action, sessions)
