@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from math import inf
+from typing import get_args
 
 from sqlalchemy import Connection
 
 from rubricstream.events import Cause, ClusterReady, Command, Job
 from rubricstream.ids import digest
 from rubricstream.metrics.pipeline import CLUSTERS_READY, DRIFT, MOST_CLUSTERS
+from rubricstream.metrics.series import set_only, start_at_zero
 from rubricstream.rubrics.model import Cluster, Rubric
 from rubricstream.runtime.service import Effects
 from rubricstream.settings import Settings
@@ -25,6 +27,8 @@ from rubricstream_clusterer.window import Window, file_window, live_window, take
 _RESUME_AFTER = 900
 _LABELS_A_SECOND = 20
 _REDRAFT_WHILE_DRIFTED = HOUR
+
+start_at_zero(CLUSTERS_READY, get_args(Cause))
 
 
 def review(db: Connection, settings: Settings, now: float, *, asked: bool = False) -> Effects:
@@ -72,9 +76,8 @@ def review(db: Connection, settings: Settings, now: float, *, asked: bool = Fals
 
 
 def _report_drift(drifting: Mapping[Cluster, bool]) -> None:
-    DRIFT.clear()
-    for cluster in sorted(drifting, key=lambda cluster: not drifting[cluster])[:MOST_CLUSTERS]:
-        DRIFT.labels(cluster.agent, cluster.action or "").set(drifting[cluster])
+    shown = sorted(drifting, key=lambda cluster: not drifting[cluster])[:MOST_CLUSTERS]
+    set_only(DRIFT, {(cluster.agent, cluster.action or ""): drifting[cluster] for cluster in shown})
 
 
 def learning_job(rubric: Rubric, snapshot: str, inputs: object) -> Job:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from rubricstream.metrics.pipeline import MOST_CLUSTERS, RUBRIC_PUBLISHED, RUBRIC_VERSION, RUBRICS
+from rubricstream.metrics.series import set_only
 from rubricstream.rubrics.model import Cluster
 from rubricstream.store.versions import Head
 
@@ -19,8 +20,7 @@ def report(heads: Mapping[Cluster, Head]) -> None:
     }
     for state, count in states.items():
         RUBRICS.labels(state).set(count)
-    RUBRIC_VERSION.clear()
-    RUBRIC_PUBLISHED.clear()
-    for rubric in sorted(rubrics, key=lambda rubric: -rubric.provenance.rows)[:MOST_CLUSTERS]:
-        RUBRIC_VERSION.labels(rubric.agent, rubric.action or "").set(rubric.version)
-        RUBRIC_PUBLISHED.labels(rubric.agent, rubric.action or "").set(heads[rubric.cluster].published_at or 0)
+    busiest = sorted(rubrics, key=lambda rubric: -rubric.provenance.rows)[:MOST_CLUSTERS]
+    shown = {(rubric.agent, rubric.action or ""): heads[rubric.cluster] for rubric in busiest}
+    set_only(RUBRIC_VERSION, {names: head.version for names, head in shown.items()})
+    set_only(RUBRIC_PUBLISHED, {names: head.published_at or 0 for names, head in shown.items()})

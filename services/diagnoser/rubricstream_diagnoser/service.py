@@ -4,15 +4,17 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import partial
+from typing import get_args
 
 from rubricstream.events import Command, Draft, Event, Topic
 from rubricstream.llm import Gateway
 from rubricstream.metrics.pipeline import DECISIONS
+from rubricstream.metrics.series import start_at_zero
 from rubricstream.rubrics.model import Cluster, Rubric
 from rubricstream.runtime.service import Clock, Effects, Origin, Service, together
 from rubricstream.settings import Settings
 from rubricstream.store import Store, agreements, versions
-from rubricstream.store.versions import Decision, Head
+from rubricstream.store.versions import Decision, Head, Outcome
 from rubricstream_diagnoser import gauges
 from rubricstream_diagnoser.export import export
 from rubricstream_diagnoser.gate import Gate
@@ -27,6 +29,7 @@ class Diagnoser(Service):
         self._settings, self._store, self._clock = settings, store, clock
         self._gate = Gate(settings, store, gateway, clock)
         self._decided = -1
+        start_at_zero(DECISIONS, get_args(Outcome))
 
     async def handle(self, events: Sequence[Event], origin: Origin) -> Effects:
         by_agent: dict[str, dict[Cluster, dict[str, Draft | Command]]] = defaultdict(lambda: defaultdict(dict))

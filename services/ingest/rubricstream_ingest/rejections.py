@@ -3,8 +3,10 @@
 from rubricstream.events import Rejected
 from rubricstream.intake.redaction import Redactor
 from rubricstream.metrics.ingest import REJECTED
+from rubricstream.metrics.series import start_at_zero
 
 _LIMITS = ("max_row_bytes", "max_document_bytes", "max_inflation", "max_nesting", "max_name_length")
+start_at_zero(REJECTED, (*_LIMITS, "invalid"))
 
 
 def rejection(redactor: Redactor, place: str, reason: str, value: object) -> Rejected:

@@ -2,9 +2,12 @@
 
 from prometheus_client import Counter, Gauge, Histogram
 
+from rubricstream.metrics.series import start_at_zero
+
 MOST_CLUSTERS = 500
 """Per process, in series that name an agent and action."""
 MOST_ITEMS = 2000
+MOST_AGENTS = 100
 
 ROWS_STORED = Counter("rubricstream_rows_stored", "Rows that the clusterer stored.")
 ROWS_REPEATED = Counter("rubricstream_rows_repeated", "Rows dropped because their session already had them.")
@@ -35,3 +38,8 @@ VERDICT_DELAY = Histogram(
     "Time from the arrival of a batch's oldest row to its stored verdict.",
     buckets=(0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300),
 )
+
+start_at_zero(DRAFTS, ("synthesizer", "repair", "optimizer", "labels"))
+start_at_zero(JOBS, ("loosen", "learn"), ("drafted", "nothing"))
+start_at_zero(JOBS, ("instruct",), ("suggested", "hackable", "nothing", "skipped"))
+start_at_zero(JUDGINGS, ("random", "doubt"), ("pass", "fail", "unmeasured"))

@@ -1,6 +1,10 @@
-"""Metrics of the Kafka runtime. `topic` is a name without the prefix."""
+"""Metrics of the runtimes. `topic` is a name without the prefix."""
+
+from collections.abc import Iterable
 
 from prometheus_client import Counter, Gauge, Histogram
+
+from rubricstream.metrics.series import start_at_zero
 
 MESSAGES = Counter("rubricstream_messages_total", "Messages read and committed.", ["service", "topic"])
 SENT = Counter("rubricstream_messages_sent_total", "Messages that the broker acknowledged.", ["topic"])
@@ -22,3 +26,9 @@ BATCH_SECONDS = Histogram(
 )
 READY = Gauge("rubricstream_worker_ready", "1 if the worker is in its groups and reaches the broker and the store.")
 ALIVE = Gauge("rubricstream_worker_alive", "0 if the worker is stuck.")
+
+
+def start_series(service: str, topics: Iterable[str]) -> None:
+    start_at_zero(MESSAGES, [service], topics)
+    for metric in (POISON, EXPIRED, BATCH_SECONDS):
+        start_at_zero(metric, [service])

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from contextlib import closing
 
 from rubricstream.events import Topic
+from rubricstream.metrics.workers import BATCH_SECONDS, MESSAGES, start_series
 from rubricstream.runtime import poison
 from rubricstream.runtime.commit import Driver
 from rubricstream.runtime.service import Partition, Service
@@ -23,6 +24,8 @@ class Embedded:
         """A live process gets past a message that a service fails on. A command stops, and leaves waiting rows."""
         self._store, self._live = store, live
         self.drivers = {service.name: Driver(service, store, _UNREAD) for service in services}
+        for name, driver in self.drivers.items():
+            start_series(name, driver.service.topics)
 
     async def drain(self) -> None:
         """Run until no service has anything left to read."""
@@ -39,7 +42,9 @@ class Embedded:
         for topic in driver.service.topics:
             if (self._live or topic is not Topic.ROWS) and (messages := self._next(driver, topic)):
                 if self._live:
-                    await poison.feed(driver, Partition(topic, PARTITION), messages, "")
+                    with BATCH_SECONDS.labels(driver.service.name).time():
+                        await poison.feed(driver, Partition(topic, PARTITION), messages, "")
+                    MESSAGES.labels(driver.service.name, topic).inc(len(messages))
                 else:
                     await driver.feed(topic, PARTITION, messages)
                 self._discard_read(topic)

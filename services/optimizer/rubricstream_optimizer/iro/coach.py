@@ -11,7 +11,8 @@ from rubricstream.ids import digest
 from rubricstream.iro import Budget
 from rubricstream.llm import Gateway, Role
 from rubricstream.metrics import iro as metrics
-from rubricstream.metrics.pipeline import JOBS
+from rubricstream.metrics.bounds import Bounded
+from rubricstream.metrics.pipeline import JOBS, MOST_CLUSTERS
 from rubricstream.rubrics.model import Cluster, Rubric
 from rubricstream.runtime.service import Clock, Effects, Origin, Service
 from rubricstream.samples import load_sample
@@ -24,6 +25,7 @@ from rubricstream_optimizer.iro.models import Models
 
 ROLES = (Role.GENERATOR, Role.OPTIMIZER)
 _KIND = "instruct"
+_clusters = Bounded(MOST_CLUSTERS)
 
 
 class Coach(Service):
@@ -67,21 +69,21 @@ class Coach(Service):
         models = self._unfinished.setdefault(job_id, Models(self._gateway))
         sample = await asyncio.to_thread(load_sample, self._store, rubric.provenance.snapshot)
         sessions = sample.sessions(rubric.action) if sample else []
-        spent_before, labels = models.spend, (_KIND, rubric.agent, rubric.action)
+        spent_before, names = models.spend, _clusters(rubric.agent, rubric.action or "")
         try:
             advice = await seek_instruction(models, rubric, sessions, budget, self._settings)
         except CannotSeek as error:
             return self._finish(record(self._clock(), "skipped", str(error), spent=0, details={}))
         finally:
             metrics.SPEND.labels(_KIND).inc(models.spend - spent_before)
-            metrics.LABELS_LEFT.labels(*labels).set(budget.left)
+            metrics.LABELS_LEFT.labels(_KIND, *names).set(budget.left)
         outcome = "suggested" if advice.instruction else "hackable" if advice.hacks else "nothing"
         details = _details(advice) | {"cost": models.spend, "model": self._gateway.model_for(Role.GENERATOR)}
         effects = self._finish(record(self._clock(), outcome, advice.summary, spent=budget.used, details=details))
         gain = advice.gain.mean if advice.instruction and advice.gain else None
         effects.after += [
-            partial(metrics.GAIN.labels(*labels).set, gain or 0.0),
-            partial(metrics.HACKABLE.labels(*rubric.cluster).set, bool(advice.hacks)),
+            partial(metrics.GAIN.labels(_KIND, *names).set, gain or 0.0),
+            partial(metrics.HACKABLE.labels(*names).set, bool(advice.hacks)),
         ]
         return effects
 
