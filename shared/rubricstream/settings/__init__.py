@@ -1,5 +1,7 @@
 """Every setting. Each is also an environment variable, RUBRICSTREAM_<NAME>."""
 
+import os
+
 from pydantic import ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
@@ -29,7 +31,11 @@ class Settings(
 
 
 def load_settings(**given: object) -> Settings:
-    """Settings from the arguments that are not None, then the environment, then `.env` in the working folder."""
+    """Settings from the arguments that are not None, then the environment, then `.env` in the working folder.
+
+    Last come files such as `rubricstream_token` in the folder that RUBRICSTREAM_SECRETS_DIR names.
+    """
+    given["_secrets_dir"] = os.environ.get("RUBRICSTREAM_SECRETS_DIR") or None
     try:
         return Settings(**{name: value for name, value in given.items() if value is not None})  # type: ignore[arg-type]
     except ValidationError as error:
