@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import get_args
 
-from cachetools import LRUCache
+from cachetools import TTLCache
 from sqlalchemy import Connection
 
 from rubricstream.chunks import Chunk
@@ -40,7 +40,9 @@ class Clusterer(Service):
     def __init__(self, settings: Settings, store: Store, clock: Clock = time.time) -> None:
         self._settings, self._store, self._clock = settings, store, clock
         room = settings.session_memory_bytes
-        self._seen: LRUCache[int, _Seen] = LRUCache(room, lambda seen: min(room, (len(seen.ids) + 2) * _BYTES_PER_ID))
+        self._seen: TTLCache[int, _Seen] = TTLCache(
+            room, settings.session_idle_minutes * 60, clock, lambda seen: min(room, (len(seen.ids) + 2) * _BYTES_PER_ID)
+        )
         self._clusters: set[tuple[str, str]] | None = None
         self._pruning, self._rematching = Every(600), Every(2 * settings.tick_seconds)
         self._matched_at = self._next_review = 0.0
@@ -124,7 +126,8 @@ class Clusterer(Service):
         return Effects(writes=[partial(labels.settle, matches=matches)])
 
     def _recall(self, keys: set[int]) -> dict[int, _Seen]:
-        seen = {key: self._seen[key] for key in keys if key in self._seen}
+        with self._seen.timer:  # Stops its clock, so that nothing expires between the two look-ups.
+            seen = {key: self._seen[key] for key in keys if key in self._seen}
         if missing := keys - seen.keys():
             seen.update({key: _Seen() for key in missing})
             with self._store.read() as db:
