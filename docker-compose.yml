@@ -1,27 +1,42 @@
-# Kafka, PostgreSQL and a worker for each service. docs/kafka.md says which secrets go in .env first.
+# Kafka, PostgreSQL, a worker for each service, Prometheus and Grafana. See docs/operating.md.
 name: rubricstream
 
-x-worker: &worker
+x-confined: &confined
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  logging: &logging { driver: local } # It rotates; the default driver fills the disk.
+
+x-ours: &ours
+  <<: *confined
   image: rubricstream
-  build: { context: ., dockerfile: deploy/Dockerfile }
+  pull_policy: never
+  read_only: true
+  tmpfs: [/tmp]
+
+# Workers wait for the broker and the database by themselves.
+x-after-secrets: &after-secrets
+  secrets: { condition: service_completed_successfully }
+
+x-worker: &worker
+  <<: *ours
   # Models, providers' keys and any other setting.
   env_file: [{ path: .env, required: false }]
   environment: &settings
     RUBRICSTREAM_KAFKA: kafka:29092
     RUBRICSTREAM_DATABASE: postgresql://rubricstream@postgres:5432/rubricstream
-    PGPASSWORD: &password ${POSTGRES_PASSWORD:?Set it in .env}
-    RUBRICSTREAM_REDACTION_KEY: ${RUBRICSTREAM_REDACTION_KEY:?Set it in .env}
+    PGPASSFILE: /secrets/workers/pgpass
+    RUBRICSTREAM_SECRETS_DIR: /secrets/workers
     RUBRICSTREAM_METRICS_HOST: 0.0.0.0
     RUBRICSTREAM_METRICS_PORT: "8401"
-    RUBRICSTREAM_METRICS_TOKEN: ${RUBRICSTREAM_METRICS_TOKEN:?Set it in .env}
-  # Workers wait for both by themselves, so no health condition is needed.
-  depends_on: [kafka, postgres]
+    RUBRICSTREAM_METRICS_TOKEN: "" # Prometheus has the one in the volume, so .env must not replace it.
+  volumes: [&worker-secrets "workers-secrets:/secrets/workers:ro"]
+  depends_on:
+    <<: *after-secrets
+    kafka: { condition: service_started }
+    postgres: { condition: service_started }
   restart: unless-stopped
   stop_grace_period: 25s
-  read_only: true
-  tmpfs: [/tmp]
-  cap_drop: [ALL]
-  security_opt: ["no-new-privileges:true"]
+  extra_hosts: ["host.docker.internal:host-gateway"] # For a model that is served on this machine.
   healthcheck:
     test: [CMD, python, -c, "import urllib.request as r; r.build_opener(r.ProxyHandler({})).open('http://127.0.0.1:8401/readyz')"]
     interval: 15s
@@ -29,9 +44,22 @@ x-worker: &worker
     start_period: 60s
 
 services:
+  # It also builds the image: several services that build one tag would race.
+  secrets:
+    <<: *ours
+    build: { context: ., dockerfile: deploy/Dockerfile }
+    entrypoint: [python, /opt/make_secrets.py, /secrets]
+    network_mode: none
+    volumes:
+      - workers-secrets:/secrets/workers
+      - postgres-secrets:/secrets/postgres
+      - prometheus-secrets:/secrets/prometheus
+      - grafana-secrets:/secrets/grafana
+
   kafka:
     image: apache/kafka:4.1.0
     restart: unless-stopped
+    logging: *logging
     ports: ["127.0.0.1:9092:9092"]
     volumes: ["kafka:/var/lib/kafka/data"]
     environment:
@@ -52,10 +80,15 @@ services:
   postgres:
     image: postgres:15
     restart: unless-stopped
-    volumes: ["postgres:/var/lib/postgresql/data"]
+    logging: *logging
+    depends_on: *after-secrets
+    # Scaled workers outgrow the default of 100 connections, and parallel queries Docker's 64 MB of shared memory.
+    command: [postgres, -c, max_connections=300]
+    shm_size: 256mb
+    volumes: ["postgres:/var/lib/postgresql/data", "postgres-secrets:/secrets/postgres:ro"]
     environment:
       POSTGRES_USER: rubricstream
-      POSTGRES_PASSWORD: *password
+      POSTGRES_PASSWORD_FILE: /secrets/postgres/password
 
   ingest:
     <<: *worker
@@ -72,7 +105,7 @@ services:
   diagnoser:
     <<: *worker
     command: [worker, diagnoser]
-    volumes: ["rubrics:/data/rubrics"]
+    volumes: [*worker-secrets, "rubrics:/data/rubrics"]
 
   optimizer:
     <<: *worker
@@ -89,9 +122,58 @@ services:
     environment:
       <<: *settings
       RUBRICSTREAM_HOST: 0.0.0.0
-      RUBRICSTREAM_TOKEN: ${RUBRICSTREAM_TOKEN:?Set it in .env}
+      RUBRICSTREAM_PORT: "8400"
+
+  prometheus:
+    <<: *confined
+    image: prom/prometheus:v3.5.0
+    restart: unless-stopped
+    depends_on: *after-secrets
+    command:
+      - --config.file=/etc/prometheus/prometheus.yml
+      - --storage.tsdb.path=/prometheus
+      - --storage.tsdb.retention.time=35d
+      - --web.cors.origin=http://127\.0\.0\.1:9090 # By default any site that you visit may query it.
+    ports: ["127.0.0.1:9090:9090"]
+    volumes:
+      - ./deploy/prometheus:/etc/prometheus:ro
+      - prometheus:/prometheus
+      - prometheus-secrets:/secrets/prometheus:ro
+
+  grafana:
+    <<: *confined
+    image: grafana/grafana:11.6.0
+    restart: unless-stopped
+    depends_on: *after-secrets
+    ports: ["127.0.0.1:3000:3000"]
+    volumes:
+      - ./deploy/grafana/provisioning/datasources:/etc/grafana/provisioning/datasources:ro
+      - ./deploy/grafana/provisioning/dashboards:/etc/grafana/provisioning/dashboards:ro
+      - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
+      - grafana:/var/lib/grafana
+      - grafana-secrets:/secrets/grafana:ro
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD__FILE: /secrets/grafana/password
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/pipeline.json
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+
+  demo:
+    <<: *ours
+    profiles: [demo]
+    command: [example, --live, --kafka, "kafka:29092"]
+    env_file: [{ path: .env, required: false }]
+    init: true # As process 1 it would ignore SIGTERM.
+    restart: unless-stopped
+    depends_on:
+      ingest: { condition: service_healthy }
 
 volumes:
   kafka:
   postgres:
   rubrics:
+  prometheus:
+  grafana:
+  workers-secrets:
+  postgres-secrets:
+  prometheus-secrets:
+  grafana-secrets:

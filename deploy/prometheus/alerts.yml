@@ -1,0 +1,136 @@
+# Each expression is a signal and, last, its threshold. Without the threshold it can be graphed.
+groups:
+  - name: rubricstream-pipeline
+    rules:
+      - alert: RubricstreamWorkerDown
+        expr: worker:rubricstream_worker_ready:sum < 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "No replica of {{ $labels.worker }} is ready."
+          runbook: docs/runbook.md#rubricstreamworkerdown
+
+      - alert: RubricstreamWorkerStuck
+        expr: min by (worker, instance) (rubricstream_worker_alive) < 1
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "The {{ $labels.worker }} at {{ $labels.instance }} is stuck in a batch."
+          runbook: docs/runbook.md#rubricstreamworkerstuck
+
+      # The other services wait for models by design.
+      - alert: RubricstreamLagHigh
+        expr: service:rubricstream_consumer_lag:seconds{service=~"ingest|clusterer|grader"} > 120
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The {{ $labels.service }} is more than two minutes behind."
+          runbook: docs/runbook.md#rubricstreamlaghigh
+
+      - alert: RubricstreamRowsRejected
+        expr: |
+          sum by (cause) (rate(rubricstream_ingest_rejected_total[10m]))
+          / scalar(sum(rate(rubricstream_ingest_rejected_total[10m])) + sum(rate(rubricstream_ingest_rows_total[10m])))
+          > 0.01
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the input is rejected, with the cause {{ $labels.cause }}."
+          runbook: docs/runbook.md#rubricstreamrowsrejected
+
+      - alert: RubricstreamMessagesSkipped
+        expr: |
+          sum by (service) (increase(rubricstream_poison_total[1h]) + increase(rubricstream_messages_expired_total[1h]))
+          > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "The {{ $labels.service }} failed on messages, or they expired before it read them."
+          runbook: docs/runbook.md#rubricstreammessagesskipped
+
+  - name: rubricstream-quality
+    rules:
+      # Three standard errors keep small clusters from alerting by chance.
+      - alert: RubricstreamFailureRateUp
+        expr: |
+          cluster:rubricstream_verdicts_failed:ratio_rate15m
+          - cluster:rubricstream_verdicts_failed:usual
+          - 3 * sqrt(
+            cluster:rubricstream_verdicts_failed:usual * (1 - cluster:rubricstream_verdicts_failed:usual)
+            / (cluster:rubricstream_verdicts_measured:increase15m >= 20)
+          )
+          > 0.1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.agent }} fails more than usual in {{ or $labels.action "whole sessions" }}.'
+          runbook: docs/runbook.md#rubricstreamfailurerateup
+
+      - alert: RubricstreamCoverageDown
+        expr: |
+          sum by (agent) (increase(rubricstream_verdicts_total{action!="", verdict!="unmeasured"}[15m]))
+          / (sum by (agent) (increase(rubricstream_verdicts_total{action!=""}[15m])) >= 20)
+          < 0.8
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "Only {{ $value | humanizePercentage }} of the rows of {{ $labels.agent }} get pass or fail."
+          runbook: docs/runbook.md#rubricstreamcoveragedown
+
+      - alert: RubricstreamDrift
+        expr: max by (agent, action) (rubricstream_drift) > 0
+        for: 30m
+        labels: { severity: info }
+        annotations:
+          summary: '{{ $labels.agent }} has drifted in {{ or $labels.action "whole sessions" }}.'
+          runbook: docs/runbook.md#rubricstreamdrift
+
+      - alert: RubricstreamRubricStale
+        expr: max(rubricstream_rubrics{state="stale"}) > 0
+        for: 1h
+        labels: { severity: info }
+        annotations:
+          summary: "Rubrics whose rows have stopped coming: {{ $value }}."
+          runbook: docs/runbook.md#rubricstreamrubricstale
+
+      - alert: RubricstreamDraftWaiting
+        expr: max(rubricstream_rubrics{state="waiting"}) > 0
+        for: 1h
+        labels: { severity: info }
+        annotations:
+          summary: "Drafts that wait for approval: {{ $value }}."
+          runbook: docs/runbook.md#rubricstreamdraftwaiting
+
+  - name: rubricstream-cost
+    rules:
+      # One alert for each model that the role spends on.
+      - alert: RubricstreamBudgetBurning
+        expr: |
+          (role:rubricstream_model_spend_dollars:until_midnight - min by (role) (rubricstream_model_role_left_dollars))
+          * on (role) group_right sgn(sum by (role, model) (rate(rubricstream_model_spend_dollars_total[1h])))
+          > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "The {{ $labels.role }} spends on {{ $labels.model }} at a pace that ends its budget before midnight UTC."
+          runbook: docs/runbook.md#rubricstreambudgetburning
+
+      # Refusals, since shares stop a role before the cap is reached. A refused draft is tried every 15 minutes.
+      - alert: RubricstreamBudgetSpent
+        expr: sum by (role, model) (increase(rubricstream_model_refusals_total{reason="budget"}[20m])) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The {{ $labels.role }} has no budget left for {{ $labels.model }}. Checks still grade."
+          runbook: docs/runbook.md#rubricstreambudgetspent
+
+      - alert: RubricstreamModelFailing
+        expr: |
+          sum by (role, model) (increase(rubricstream_model_errors_total[20m]))
+          / (sum by (role, model) (increase(rubricstream_model_calls_total[20m])) > 0)
+          > 0.5
+        for: 25m
+        labels: { severity: warning }
+        annotations:
+          summary: "Most calls of the {{ $labels.role }} to {{ $labels.model }} fail."
+          runbook: docs/runbook.md#rubricstreammodelfailing

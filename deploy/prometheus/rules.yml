@@ -1,0 +1,59 @@
+# Counters are summed over replicas. Gauges that several replicas report take the max, never the sum.
+groups:
+  - name: rubricstream-signals
+    rules:
+      # A worker that never started has no series, so each is named. A target labelled worker="serve" stands for all.
+      - record: worker:rubricstream_worker_ready:sum
+        expr: |
+          sum by (worker) (rubricstream_worker_ready)
+          or (
+            label_replace(vector(0), "worker", "ingest", "", "")
+            or label_replace(vector(0), "worker", "clusterer", "", "")
+            or label_replace(vector(0), "worker", "synthesizer", "", "")
+            or label_replace(vector(0), "worker", "diagnoser", "", "")
+            or label_replace(vector(0), "worker", "optimizer", "", "")
+            or label_replace(vector(0), "worker", "grader", "", "")
+            or label_replace(vector(0), "worker", "console", "", "")
+          ) unless on () up{worker="serve"}
+          or 0 * max by (worker) (up{worker="serve"})
+
+      # During a rebalance two replicas can report one partition.
+      - record: service:rubricstream_consumer_lag_messages:sum
+        expr: sum by (service) (max by (service, topic, partition) (rubricstream_consumer_lag_messages))
+
+      # Messages differ too much in size to alert on their number. One that stands still counts 1,000 seconds.
+      - record: service:rubricstream_consumer_lag:seconds
+        expr: |
+          service:rubricstream_consumer_lag_messages:sum
+          / clamp_min(sum by (service) (rate(rubricstream_messages_total[5m])), 0.001)
+
+      - record: cluster:rubricstream_verdicts_measured:increase15m
+        expr: sum by (agent, action) (increase(rubricstream_verdicts_total{verdict!="unmeasured"}[15m]))
+
+      - record: cluster:rubricstream_verdicts_failed:ratio_rate15m
+        expr: |
+          sum by (agent, action) (increase(rubricstream_verdicts_total{verdict="fail"}[15m]))
+          / (cluster:rubricstream_verdicts_measured:increase15m > 0)
+
+      # The day that ended an hour ago, so that a regression does not become its own norm at once. Without one, 10%.
+      - record: cluster:rubricstream_verdicts_failed:usual
+        expr: |
+          cluster:rubricstream_verdicts_failed:ratio_rate1d offset 1h
+          or 0 * cluster:rubricstream_verdicts_measured:increase15m + 0.1
+
+      # The slower of two paces: a burst that is over, such as a day's drafts, predicts nothing.
+      - record: role:rubricstream_model_spend_dollars:until_midnight
+        expr: |
+          (86400 - time() % 86400) * (
+            sum by (role) (rate(rubricstream_model_spend_dollars_total[10m]))
+              < sum by (role) (rate(rubricstream_model_spend_dollars_total[1h]))
+            or sum by (role) (rate(rubricstream_model_spend_dollars_total[1h]))
+          )
+
+  - name: rubricstream-baselines
+    interval: 4m # It reads a day of samples.
+    rules:
+      - record: cluster:rubricstream_verdicts_failed:ratio_rate1d
+        expr: |
+          sum by (agent, action) (increase(rubricstream_verdicts_total{verdict="fail"}[1d]))
+          / (sum by (agent, action) (increase(rubricstream_verdicts_total{verdict!="unmeasured"}[1d])) >= 20)
