@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from rubricstream_synthesizer.mining.candidates import Candidate
 
 ROW_ALLOWANCE = 0.008
-SESSION_ALLOWANCE = 0.07
+SESSION_ALLOWANCE = 0.06
 
 
 def afford(
