@@ -9,7 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from rubricstream_cli import example
 from tests.support.pipeline import cli, write_log
-from tests.support.serving import Served, until
+from tests.support.serving import Served
 
 TOKEN = "a token of some length"
 MARKUP = "<img src=x onerror=\"document.title='ran'\">"
@@ -48,9 +48,8 @@ def test_rows_arrive_ten_are_labelled_by_keyboard_and_a_new_version_is_rolled_ba
         expect(page.get_by_role("heading", name="No rows yet")).to_be_visible()
 
         served.http.post("/v1/rows", json=[row for each in episodes.values() for row in each.rows]).raise_for_status()
-        expect(page.get_by_role("link", name="cancel_order")).to_be_visible()
-        rubric = "/v1/rubrics/support/cancel_order"
-        until(lambda: served.http.get(rubric).is_success and served.http.get("/v1/rubrics/support").is_success)
+        for name in ("cancel_order", "whole sessions"):
+            expect(page.get_by_role("row", name=name).locator(".version")).to_be_visible()
 
         press(page, "3")
         expect(page.get_by_role("heading", name="Verdict")).to_be_hidden()
@@ -79,6 +78,7 @@ def test_rows_arrive_ten_are_labelled_by_keyboard_and_a_new_version_is_rolled_ba
 
         press(page, "1")
         page.get_by_role("link", name="cancel_order").last.click()
+        rubric = "/v1/rubrics/support/cancel_order"
         before = served.http.get(rubric).json()
         page.get_by_role("link", name="Edit").first.click()
         page.get_by_label("Sentence").first.fill(MARKUP)

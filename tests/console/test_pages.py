@@ -6,12 +6,15 @@ from urllib.parse import urlsplit
 
 import pytest
 from bs4 import BeautifulSoup
+from msgspec.structs import replace
 
+from rubricstream.grading import revise
 from rubricstream.ids import session_key
 from rubricstream.rubrics.agreement import Agreement, Estimate
 from rubricstream.rubrics.model import Cluster
-from rubricstream.store import Store, agreements, breaches, graded, jobs, labels, ledger, outbox, versions
+from rubricstream.store import Store, agreements, breaches, graded, jobs, judgings, labels, ledger, outbox, versions
 from rubricstream.store.jobs import JobRecord
+from rubricstream.store.versions import Decision
 from rubricstream_cli import example
 from rubricstream_console import pages
 from rubricstream_console.pages import asking
@@ -154,6 +157,23 @@ def test_rubric_recent_failure_leads_to_its_row(visitor, pipeline):
     assert words(link) in words(row)
 
 
+def test_rubric_shows_what_a_model_judged_apart_and_the_session_has_its_revision(visitor, pipeline, episodes):
+    visitor.follow("Add an item", open_rubric(visitor))
+    visitor.press("Publish", text="It was wanted.")
+    verdicts = [v for e in episodes for v in pipeline.verdicts(e.label["session_id"]) if v.action == CANCEL.action]
+    rubric = pipeline.head().current
+    passed = [
+        replace(v, rubric_version=rubric.version, unmeasured=("it-was-wanted",)) for v in verdicts if not v.failed
+    ]
+    decided = [("Nobody asked.", "random"), (None, "random"), (None, "doubt")]
+    revised = [revise(v, rubric, {"it-was-wanted": r}, why) for v, (r, why) in zip(passed, decided, strict=False)]
+    with pipeline.store.write() as db:
+        judgings.save(db, revised, pipeline.now)
+    assert "Picked at random 1 of 2 failed" in words(open_rubric(visitor))
+    visitor.follow("Nobody asked.")
+    assert "Nobody asked. Expected: It was wanted." in visitor.texts("li.failed .breach")
+
+
 def test_failures_index_is_pruned_with_the_verdicts(pipeline):
     with pipeline.store.write() as db:
         assert db.execute(breaches.breaches.select()).all()
@@ -285,9 +305,8 @@ def test_review_shows_how_agreement_moves(visitor, pipeline):
         for count, auroc in [(5, None), (20, 0.61), (40, 0.74)]:
             estimate = auroc and Estimate(value=auroc, low=auroc - 0.1, high=auroc + 0.1)
             measured = {"labels": count, "measured": count, "failed": 4, "auroc": estimate, "auroc_without_labels": 0.5}
-            agreements.save(
-                db, str(count), "support", Agreement(finding="learned", method="held_out", **measured), count
-            )
+            decision = Decision(str(count), Cluster("support", None), count, "labels", "rejected", 1, "", ["no"])
+            agreements.save(db, decision, Agreement(finding="learned", method="held_out", **measured))
     visitor.open("/review")
     assert visitor.texts("#agreement svg title") == ["20 labels: 0.61", "40 labels: 0.74"]
     assert visitor.texts("#agreement dd")[0] == "0.74 0.64 to 0.84"

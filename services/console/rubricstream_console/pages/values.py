@@ -47,9 +47,9 @@ class Suspicion:
         self._quotes = list(_quotes(reason))
 
     def names(self, route: _Route, value: Any) -> bool:
-        if route not in self._routes:
+        if route not in self._routes or (shown := show(value)) not in self._reason:
             return False
-        return bool(re.search(rf'(?<![\w."-]){re.escape(show(value))}(?![\w"]|\.\d)', self._reason))
+        return bool(re.search(rf'(?<![\w."-]){re.escape(shown)}(?![\w"]|\.\d)', self._reason))
 
     def quotes_in(self, route: _Route) -> list[str]:
         return self._quotes if any(route[: len(own)] == own for own in self._routes) else []

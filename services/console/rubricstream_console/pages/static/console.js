@@ -56,13 +56,16 @@ document.querySelector("[data-expand]")?.addEventListener("click", () => {
 
 // A live part is replaced by its newer self. Once the page no longer has it, what it waited for has happened.
 async function refresh(id) {
+  const began = performance.now();
   const response = document.hidden || sending ? null : await fetch(location.href).catch(() => null);
   if (response?.ok) {
     const fresh = new DOMParser().parseFromString(await response.text(), "text/html").getElementById(id);
     const shown = document.getElementById(id);
     if (!fresh && !sending) return location.reload();
-    if (fresh && !fresh.isEqualNode(shown)) shown.replaceWith(fresh);
+    const inUse = shown.contains(document.activeElement) || !getSelection().isCollapsed;
+    if (fresh && !inUse && !fresh.isEqualNode(shown)) shown.replaceWith(fresh);
   }
-  setTimeout(refresh, 2000, id);
+  // The longer the server took, the longer it is left alone.
+  setTimeout(refresh, 2000 + Math.min(30 * (performance.now() - began), 30000), id);
 }
 for (const part of document.querySelectorAll("[data-live]")) setTimeout(refresh, 1000, part.id);
