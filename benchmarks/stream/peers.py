@@ -91,7 +91,7 @@ def faust():
             counts[cluster] += 1
             windows[cluster, 0] = windows.get((cluster, 0), 0) + 1
 
-    sys.argv[1:] = ["worker", "--without-web", "--loglevel=warning"]
+    sys.argv[1:] = ["worker", "--without-web", "--loglevel=warn"]
     app.main()
 
 

@@ -74,6 +74,7 @@ class Turmoil:
                 self._publish(records[number * size : (number + 1) * size])
                 time.sleep(self._chance.uniform(0, 0.5))  # So that the blow lands at different points of the work.
                 step()
+            fleet.wait_until_ready()
             settle(fleet, store, 1800)
             fleet.wait_until(lambda: any(verdict.judged for verdict in verdicts_on(fleet.topics)), 600)
             for worker in list(fleet.running):
@@ -168,7 +169,10 @@ class Turmoil:
     def _outcome(self, lesson, records):
         fleet, wanted = self.fleet, {(record["agent"], record["session_id"], record["id"]) for record in records}
         (fleet.folder / "all.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
-        undisturbed = map(json.loads, fleet.command("grade", "all.jsonl", "--json", database=None).stdout.splitlines())
+        undisturbed = map(
+            json.loads,
+            fleet.command("grade", "all.jsonl", "--json", database=None, judge_model=None).stdout.splitlines(),
+        )
         expected = {(each["agent"], each["session_id"], each["id"]): {each["verdict"]} for each in undisturbed}
         learnt_from = {(record["agent"], record["session_id"]) for record in lesson}
         sent = [

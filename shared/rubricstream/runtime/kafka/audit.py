@@ -89,7 +89,7 @@ class AuditHost(ConsumerRebalanceListener):  # type: ignore[misc]
         await self._health.insist(self.name, lambda: self._cluster.confirm(*self.topics, Topic.ROWS))
         with self._health.working(self.name, self._cluster.settings.stuck_seconds):
             messages = await asyncio.to_thread(self._convert, fetched)
-        await self._health.insist(self.name, lambda: self._sender.send(messages))
+        await self._health.insist(self.name, lambda: self._send(messages))
         reached = {
             theirs: OffsetAndMetadata(each[-1].offset + 1, self._epoch(theirs)) for theirs, each in fetched.items()
         }
@@ -100,6 +100,10 @@ class AuditHost(ConsumerRebalanceListener):  # type: ignore[misc]
         else:
             for theirs, records in fetched.items():
                 MESSAGES.labels(self.name, self._cluster.ours(theirs).topic).inc(len(records))
+
+    async def _send(self, messages: Sequence[Message]) -> None:
+        with self._health.working(self.name, self._cluster.settings.stuck_seconds):
+            await self._sender.send(messages)
 
     def _epoch(self, theirs: TopicPartition) -> str:
         return self._cluster.layouts[self._cluster.ours(theirs).topic].epoch

@@ -3,6 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 
 from aiokafka import AIOKafkaProducer
@@ -16,6 +17,7 @@ from rubricstream.runtime.kafka.connection import BROKER_ERRORS, BrokerAway, cli
 from rubricstream.runtime.service import Partition
 
 SEND_SECONDS = 30
+CLOSE_SECONDS = 2
 BATCH_BYTES = 256 * 2**10
 FRAMING_BYTES = 1024
 
@@ -46,7 +48,10 @@ class Sender:
             if sending := producer._sender.sender_task:
                 sending.cancel()
             await producer.client.close()
-            await producer.stop()
+            # A request that was under way may wait for metadata, which a closed client never fetches.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(CLOSE_SECONDS):
+                    await producer.stop()
 
     async def _started(self) -> AIOKafkaProducer:
         if not self._producer:
