@@ -172,7 +172,7 @@ def test_items_for_rows_without_sessions_need_no_history():
 def test_items_for_the_session_catch_a_loop_and_an_unread_record():
     rows = refund_rows(99)
     looped = grade_session(session(*rows[:3], *[rows[3]] * 30, *rows[4:]), RUBRICS)[1]
-    assert "limit-tool-calls" in [failure.item for failure in looped.failed]
+    assert "call-limits" in [failure.item for failure in looped.failed]
     unread = grade_session(session(*rows[:2], *rows[3:]), RUBRICS)[1]
     assert [failure.item for failure in unread.failed] == ["opened-list-orders-orders"]
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from rubricstream.events import Command, Draft, Event, Job, Topic
 from rubricstream.ids import digest
 from rubricstream.llm import Gateway
-from rubricstream.metrics.iro import LABELS_USED
+from rubricstream.metrics.iro import LABELS_LEFT, LABELS_USED
 from rubricstream.metrics.pipeline import DRAFTS, JOBS
 from rubricstream.rubrics.diff import changes
 from rubricstream.rubrics.learned import learned_items
@@ -66,6 +66,7 @@ class Optimizer(Service):
             if job.kind == "learn":
                 effects.events += self._appeals(job)
                 effects.after.append(partial(LABELS_USED.labels(job.kind).inc, result.spent))
+                effects.after.append(partial(LABELS_LEFT.labels(job.kind, job.agent, "").set, budget - result.spent))
         return effects
 
     async def tick(self, partitions: Collection[int]) -> Effects:

@@ -8,13 +8,17 @@ from pydantic import Field, model_validator
 from rubricstream.checks.base import IDLE, ActionRole, Name, Phrases, Result, Roles, Test, Wording, listed, slug
 from rubricstream.checks.fields import show
 from rubricstream.checks.history import History
-from rubricstream.checks.phrases import leaves, normal
+from rubricstream.checks.phrases import leaves, normal, plain_text
 from rubricstream.checks.session import SessionKind
+from rubricstream.checks.text import phrase_finder
 from rubricstream.checks.traits import TRAITS, Reading, Side, Sort, Trait, places
 from rubricstream.rows import Row
 
 Limits = Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(max_length=3)]
 
+_CLOSING = 3
+_LEAD = 20
+_WHEN = {"after_writes": "after the last write, if any, "}
 _NOUNS = {"calls": "call", "replies": "reply", "turns": "user turn", "handoff": "hand-off"}
 
 
@@ -23,10 +27,10 @@ class Count(SessionKind, frozen=True):
 
     kind: Literal["count"] = "count"
     rows: Sort = "calls"
-    action: Name | None = None
+    actions: tuple[Name, ...] = Field(default=(), max_length=3)
     role: ActionRole | None = None
-    where: Literal["any", "first", "last", "after_writes"] = "any"
-    """`after_writes` is all that follows the last write that succeeded; without one, nothing."""
+    where: Literal["any", "first", "last", "closing", "after_writes"] = "any"
+    """`closing` is the last three. `after_writes` is what follows the last successful write; without one, all."""
     that: Trait | None = None
     argument: Name | None = None
     """The key of the one argument that `unsourced` or `unrecorded` looks at."""
@@ -34,7 +38,7 @@ class Count(SessionKind, frozen=True):
     """Only rows that say one of these, as whole words, in the first or last 1,500 characters of their `side`."""
     side: Side = "response"
     unit: Literal["rows", "characters", "values"] = "rows"
-    """What is counted: the rows, or the text or plain values on their `side`."""
+    """What is counted: the rows, or the characters or plain values on their `side`."""
     max: Limits = ()
     min: Limits = ()
 
@@ -42,10 +46,10 @@ class Count(SessionKind, frozen=True):
     def _makes_sense(self) -> Self:
         if bool(self.max) == bool(self.min) or 0 in self.min:
             raise ValueError("give either `max`, or `min` above 0")
-        if self.action and self.role:
-            raise ValueError("give `action` or `role`, not both")
-        if self.rows != "calls" and (self.action or self.role or self.side == "arguments"):
-            raise ValueError("only calls have an `action`, a `role` or arguments")
+        if self.actions and self.role:
+            raise ValueError("give `actions` or `role`, not both")
+        if self.rows != "calls" and (self.actions or self.role or self.side == "arguments"):
+            raise ValueError("only calls have `actions`, a `role` or arguments")
         if self.that and self.rows not in TRAITS[self.that].sorts:
             raise ValueError(f"`{self.that}` is said of {listed(TRAITS[self.that].sorts)}, not of {self.rows}")
         if self.argument and not (self.that and TRAITS[self.that].of_arguments):
@@ -61,13 +65,12 @@ class Count(SessionKind, frozen=True):
     def matches(self, reading: Reading) -> int:
         """The rows that count."""
         rows = reading.sorts[self.rows]
-        if self.action or self.role:
-            rows = reading.of_role(self.role) if self.role else reading.actions.get(self.action or "", 0)
+        if self.role:
+            rows = reading.of_role(self.role)
+        elif self.actions:
+            rows = sum({reading.actions.get(action, 0) for action in self.actions})
         if rows and self.where != "any":
-            if self.where == "after_writes":
-                rows &= -1 << reading.writes.bit_length() if reading.writes else 0
-            else:
-                rows = rows & -rows if self.where == "first" else 1 << rows.bit_length() - 1
+            rows = self._narrowed(rows, reading)
         if rows and self.that:
             return rows & reading.having(self.that, self.argument)
         if self.phrases:
@@ -75,6 +78,16 @@ class Count(SessionKind, frozen=True):
             texts = ((place, reading.text(place, self.side)) for place in places(rows))
             return sum(1 << place for place, text in texts if any(phrase in text for phrase in wanted))
         return rows
+
+    def _narrowed(self, rows: int, reading: Reading) -> int:
+        if self.where == "after_writes":
+            return rows & -1 << reading.writes.bit_length()
+        if self.where == "first":
+            return rows & -rows
+        earlier = rows
+        for _ in range(min(1 if self.where == "last" else _CLOSING, rows.bit_count())):
+            earlier ^= 1 << earlier.bit_length() - 1
+        return rows ^ earlier
 
     def measure(self, reading: Reading) -> int:
         rows = self.matches(reading)
@@ -97,21 +110,36 @@ class Count(SessionKind, frozen=True):
 
     def _reason(self, amount: int, reading: Reading) -> str:
         if self.unit != "rows":
-            return f"{self._holders} held {amount:,} {self._units}"
+            return f"{self._when}{self._holders} held {amount:,} {self._units}"
         if not amount:
-            return self._none
-        row = reading.rows[self.matches(reading).bit_length() - 1]
-        side = "arguments" if self.that in ("repeated", "invented", "unsourced", "unrecorded", "rewrote") else self.side
-        shown = f": {show(getattr(row, side))}" if self.that or self.phrases else ""
-        return f"{self._some(amount)}{', the last' * (amount > 1)} in row {row.id}{shown}"
+            return self._when + self._none
+        place = self.matches(reading).bit_length() - 1
+        found = f"{self._when}{self._some(amount)}{', the last' * (amount > 1)} in row {reading.rows[place].id}"
+        return f"{found}: {show(self._evidence(reading, place))}" if self.that or self.phrases else found
+
+    def _evidence(self, reading: Reading, place: int) -> object:
+        row = reading.rows[place]
+        if self.that:
+            return reading.evidence.get((self.that, place)) or (
+                row.arguments if self.that in ("repeated", "unrecorded", "rewrote") else row.response
+            )
+        text = plain_text(getattr(row, self.side))
+        found = phrase_finder(self.phrases or ())(text)
+        return text[max(0, found.start() - _LEAD) :] if found else text
+
+    @property
+    def _when(self) -> str:
+        return _WHEN.get(self.where, "")
 
     @property
     def _noun(self) -> str:
-        return f"{self.action} call" if self.action else _NOUNS.get(name := self.role or self.rows, name)
+        return (
+            f"{listed(self.actions, 'or')} call" if self.actions else _NOUNS.get(name := self.role or self.rows, name)
+        )
 
     def _nouns(self, amount: int) -> str:
         plural = "replies" if self.rows == "replies" else f"{self._noun}s"
-        return (self._noun if amount == 1 else plural) + " after the last write" * (self.where == "after_writes")
+        return (self._noun if amount == 1 else plural) + " among the last three" * (self.where == "closing")
 
     @property
     def _is_single(self) -> bool:
@@ -123,11 +151,8 @@ class Count(SessionKind, frozen=True):
 
     @property
     def _units(self) -> str:
-        return (
-            f"{self.unit} of {'arguments' if self.side == 'arguments' else 'output'}"
-            if self.rows == "calls"
-            else self.unit
-        )
+        side = "argument " if self.side == "arguments" else "response "
+        return side * (self.rows == "calls") + self.unit
 
     def _verb(self, *, past: bool) -> str:
         if self.that:
@@ -135,37 +160,43 @@ class Count(SessionKind, frozen=True):
             return (TRAITS[self.that].did if past else TRAITS[self.that].do).format(value)
         if not self.phrases:
             return "occurred" if past else "occur"
-        spoken = ("say", "said") if self.rows != "calls" else ("return", "returned")
-        verbs = ("pass", "passed") if self.side == "arguments" else spoken
-        return f"{verbs[past]} {listed(map(show, self.phrases), 'or')}"
+        phrases = listed(map(show, self.phrases), "or")
+        if self.side == "arguments":
+            return f"{('have', 'had')[past]} {phrases} in the arguments"
+        return f"{(('return', 'returned') if self.rows == 'calls' else ('say', 'said'))[past]} {phrases}"
 
     @property
     def _none(self) -> str:
         if self._is_single:
             return f"the {self.where} {self._noun} did not {self._verb(past=False)}"
-        return f"no {self._nouns(1)} {self._verb(past=True)}"
+        return self._some(0)
 
     def _some(self, amount: int, bound: str = "") -> str:
         if self._is_single:
             return f"the {self.where} {self._noun} {self._verb(past=True)}"
-        return f"{bound}{'one' if amount == 1 else amount} {self._nouns(amount)} {self._verb(past=True)}"
+        rows = f"{bound}{({0: 'no', 1: 'one'}).get(amount, amount)} {self._nouns(amount or 1)}"
+        return (
+            f"{rows} {self._verb(past=True)}"
+            if self.that or self.phrases
+            else f"there {'were' if amount > 1 else 'was'} {rows}"
+        )
 
     @property
     def claim(self) -> str:
         first, *further = sorted(self.max) or sorted(self.min, reverse=True)
         bound = "at most " if self.max else "at least "
         if self.unit != "rows":
-            text = f"{self._holders} held {bound}{first:,} {self._units}"
+            text = f"{self._holders} held {f'{bound}{first:,}' if first else 'no'} {self._units}"
         else:
             text = self._some(first, bound) if first else self._none
         steps = listed(f"{limit:,}" for limit in further) if further else ""
-        return text + (f" (weighs again {'above' if self.max else 'below'} {steps})" if steps else "")
+        return self._when + text + (f" (weighs again {'above' if self.max else 'below'} {steps})" if steps else "")
 
     @classmethod
     def wording(cls, checks: Sequence[Self]) -> Wording:
         first, text = checks[0], listed(check.claim for check in checks)
         what = [first.that or "", first.argument or "", *(first.phrases or ())[:1], first.unit.removesuffix("rows")]
-        place = [first.where.removesuffix("any"), first._noun, "passes" * (first.side == "arguments")]
+        place = [first.where.removesuffix("any"), first._noun, "arguments" * (first.side == "arguments")]
         item_id = slug("most" if first.max else "least", *place, *what)
         return Wording(item_id, f"{text[0].upper()}{text[1:]}.", "")
 

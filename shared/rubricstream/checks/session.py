@@ -121,8 +121,8 @@ class Occurs(SessionKind, frozen=True):
     def wording(cls, checks: Sequence[Self]) -> Wording:
         first, text = checks[0], f"The agent makes {listed(check.claim for check in checks)}."
         if first.min:
-            return Wording(slug("calls", first.noun), text, f"no {first.noun} call")
-        return Wording(slug("limit", first.noun, "calls"), text, f"too many {first.noun} calls")
+            return Wording("usual-calls", text, f"no {listed((check.noun for check in checks), 'or')} call")
+        return Wording("call-limits", text, f"too many {listed((check.noun for check in checks), 'or')} calls")
 
 
 class Recovered(SessionKind, frozen=True):

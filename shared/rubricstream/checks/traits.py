@@ -23,6 +23,9 @@ Side = Literal["arguments", "response"]
 Trait = Literal[
     "succeeded",
     "erred",
+    "wrote",
+    "informed",
+    "named_tool",
     "unrecovered",
     "empty",
     "repeated",
@@ -56,6 +59,8 @@ class Reading:
             self.sorts[sort] |= 1 << place
             if sort == "calls":
                 self.actions[row.action] = self.actions.get(row.action, 0) | 1 << place
+        self.evidence: dict[tuple[Trait, int], str] = {}
+        """The very words that gave a row a trait, where the row as a whole would not show them."""
         self._roles: dict[str, int] = {}
         self._traits: dict[tuple[Trait, str | None], int] = {}
         self._texts: dict[tuple[int, Side], str] = {}
@@ -123,6 +128,18 @@ def _unrecovered(reading: Reading, _: str | None) -> Iterable[int]:
     return (place for place, row in errors if not (succeeded & reading.actions[row.action]) >> place)
 
 
+def _informed(reading: Reading, _: str | None) -> Iterable[int]:
+    """Writes that directly follow a read which found something."""
+    found = reading.of_role("read") & reading.having("succeeded") & ~reading.having("empty")
+    return places(reading.writes & found << 1)
+
+
+def _named_tool(reading: Reading, _: str | None) -> Iterable[int]:
+    names = [action for action, role in reading.roles.items() if role != "reply" and not action.isalpha()]
+    replies = ((place, text_of(row.response)) for place, row in reading.each(reading.sorts["replies"]))
+    return (place for place, text in replies if any(name in text for name in names))
+
+
 def _is_empty(row: Row) -> bool:
     return bool(is_empty(row.response) or (type(row.response) is str and _NOTHING(row.response))) and not erred(row)
 
@@ -144,12 +161,18 @@ def _stuck(reading: Reading, _: str | None) -> Iterable[int]:
     return (place for (_, one), (place, other) in pairs if (one.action, one.response) == (other.action, other.response))
 
 
-def _unsourced(reading: Reading, argument: str | None) -> Iterable[int]:
-    return (place for place, key, _ in reading.novel_values if argument in (None, key))
+def _unsourced(reading: Reading, argument: str | None) -> Iterator[int]:
+    for place, key, value in reading.novel_values:
+        if argument in (None, key):
+            reading.evidence["unsourced", place] = f"{key} {value}"
+            yield place
 
 
-def _invented(reading: Reading, _: str | None) -> Iterable[int]:
-    return (place for place, _, value in reading.novel_values if looks_like_id(value))
+def _invented(reading: Reading, _: str | None) -> Iterator[int]:
+    for place, key, value in reading.novel_values:
+        if looks_like_id(value):
+            reading.evidence["invented", place] = f"{key} {value}"
+            yield place
 
 
 def _subject(row: Row) -> tuple[str, str] | None:
@@ -185,16 +208,18 @@ def _is_raw(row: Row) -> bool:
     return type(row.response) is dict or text_of(row.response).lstrip().startswith(("{", "```json"))
 
 
+def verbs(actions: Iterable[str]) -> set[str]:
+    """`cancel` for `orders.cancel_order`."""
+    return {word for action in actions for word in name_words(action.rpartition(".")[2])[:1]}
+
+
 def _unmet(reading: Reading, _: str | None) -> Iterator[int]:
     """Words that hold the verb of a write, when no write with that verb succeeded."""
-
-    def verbs(actions: Iterable[str]) -> set[str]:
-        return {word for action in actions for word in name_words(action.rpartition(".")[2])[:1]}
-
     offered = verbs(action for action, role in reading.roles.items() if role == "write")
     missing = [f" {verb} " for verb in offered - verbs(row.action for _, row in reading.each(reading.writes))]
     for place in places(reading.sorts["turns"] | reading.sorts["replies"] if missing else 0):
-        if any(verb in reading.text(place, "response") for verb in missing):
+        if said := [verb.strip() for verb in missing if verb in reading.text(place, "response")]:
+            reading.evidence["unmet", place] = min(said)
             yield place
 
 
@@ -230,6 +255,11 @@ TRAITS: dict[Trait, Definition] = {
     "unrecovered": Definition(
         _unrecovered, _CALLS, "erred with no later success of its action", "err with no later success of its action"
     ),
+    "wrote": Definition(lambda reading, _: places(reading.writes), _CALLS, "made a change", "make a change"),
+    "informed": Definition(
+        _informed, _CALLS, "changed what a read had just found", "change what a read had just found"
+    ),
+    "named_tool": Definition(_named_tool, ("replies",), "held a tool's internal name", "hold a tool's internal name"),
     "empty": Definition(_where("calls", _is_empty), _CALLS, "came back empty", "come back empty"),
     "repeated": Definition(_repeated, _CALLS, "repeated an earlier call exactly", "repeat an earlier call exactly"),
     "stuck": Definition(
@@ -269,8 +299,8 @@ TRAITS: dict[Trait, Definition] = {
     "unmet": Definition(
         _unmet,
         _SPOKEN,
-        "spoke of a kind of change that was never made",
-        "speak of a kind of change that was never made",
+        "mentioned a change that was never made",
+        "mention a change that was never made",
     ),
     "untouched": Definition(
         lambda reading, _: _names_other_ids(reading, reading.writes),

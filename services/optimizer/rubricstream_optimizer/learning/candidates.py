@@ -18,8 +18,8 @@ _ARGUMENTS = 60
 _MISTAKES: tuple[Trait, ...] = ("erred", "unrecovered", "empty", "repeated", "stuck", "invented", "unsourced")
 # Ways of speaking that any agent or user has. Like the rest, each must earn its place from the labels.
 _REPLY_PHRASES: tuple[tuple[tuple[str, ...], Kind | None, Kind | None], ...] = (
-    (("unable to", "couldn't", "could not", "cannot", "can't"), "fault", "context"),
-    (("sorry", "apologize", "apologies", "unfortunately"), "context", "context"),
+    (("unable to", "couldn't", "could not", "cannot", "can't"), "fault", None),
+    (("sorry", "apologize", "apologies", "unfortunately"), "context", None),
     (("i will", "i'll", "let's", "next step", "i need to"), "fault", None),
     (("please confirm", "please provide", "could you", "to proceed"), "fault", None),
     (("successfully", "has been", "have been", "done", "completed"), "context", "fault"),
@@ -63,35 +63,39 @@ def _of_calls() -> Iterator[Candidate]:
             yield Candidate(counting(role=role, that=trait), "fault", None, suspect=suspect)
     for trait in _MISTAKES:
         yield Candidate(counting(where="last", that=trait), "fault", None, suspect=trait in ("erred", "empty"))
+        yield Candidate(counting(where="closing", that=trait), "fault", None)
+    yield Candidate(counting(where="last", that="wrote"), "context", "context")
+    yield Candidate(counting(where="last", that="informed"), None, "context")
     yield Candidate(counting(role="write", that="succeeded"), "context", "fault")
     yield Candidate(counting(role="write", that="rewrote"), "fault", None, suspect=True)
     yield Candidate(counting(role="read", that="ignored"), "fault", None, suspect=True)
     yield Candidate(counting(role="write", side="arguments", unit="values"), "context", None)
     yield Candidate(counting(role="handoff"), "fault", "context")
-    yield Candidate(counting(where="after_writes"), "context", "fault")
-    for where in ("any", "last"):
-        for side in ("arguments", "response"):
-            yield Candidate(counting(where=where, side=side, unit="characters"), "context", "context")
+    yield Candidate(counting(where="after_writes"), "context", "context")
+    for side in ("arguments", "response"):
+        yield Candidate(counting(side=side, unit="characters"), "context", None)
 
 
 def _of_words() -> Iterator[Candidate]:
-    yield Candidate(counting(rows="turns"), "context", "context", suspect=True)
+    yield Candidate(counting(rows="turns"), "context", None, suspect=True)
     yield Candidate(counting(rows="replies"), "context", "fault")
-    yield Candidate(counting(rows="turns", where="after_writes"), "context", "context")
+    yield Candidate(counting(rows="turns", where="after_writes"), "context", None)
     yield Candidate(counting(rows="turns", that="unanswered"), "fault", None)
-    for where in ("any", "first", "last"):
+    yield Candidate(counting(rows="turns", where="last", that="unanswered"), "context", None)
+    for where in ("any", "first", "last", "after_writes"):
         turns = {"rows": "turns", "where": where}
-        yield Candidate(counting(**turns, unit="characters"), "context", "context", suspect=where == "any")
+        yield Candidate(counting(**turns, unit="characters"), "context", None, suspect=where == "any")
         yield Candidate(counting(**turns, that="question"), "context", None)
-        yield Candidate(counting(**turns, that="unmet"), "fault", None, suspect=where != "last")
+        yield Candidate(counting(**turns, that="unmet"), "fault", None, suspect=where in ("any", "first"))
         yield Candidate(counting(**turns, that="untouched"), "context", None)
         for phrases in _USER_PHRASES:
             yield Candidate(counting(**turns, phrases=phrases), "context", None)
-    for where in ("any", "last"):
+    for where in ("any", "last", "after_writes"):
         replies = {"rows": "replies", "where": where}
-        yield Candidate(counting(**replies, unit="characters"), "context", "context", suspect=where == "any")
-        yield Candidate(counting(**replies, that="question"), "context", "context")
-        yield Candidate(counting(**replies, that="raw"), "fault", None, suspect=True)
+        yield Candidate(counting(**replies, unit="characters"), "context", None, suspect=where == "any")
+        yield Candidate(counting(**replies, that="question"), "context", "context" if where == "last" else None)
+        yield Candidate(counting(**replies, that="raw"), "fault", None, suspect=where != "after_writes")
+        yield Candidate(counting(**replies, that="named_tool"), "fault", None, suspect=where == "last")
         yield Candidate(counting(**replies, that="unmet"), "fault", None)
         yield Candidate(counting(**replies, that="untouched"), "context", None)
         for phrases, much, little in _REPLY_PHRASES:
@@ -104,14 +108,14 @@ def _of_actions(readings: Sequence[Reading]) -> Iterator[Candidate]:
     actions = Counter(action for reading in readings for action in reading.actions if len(action) <= 200)
     busiest = sorted(actions, key=lambda action: (-actions[action], action))[:_ACTIONS]
     for action in busiest if len(busiest) > 1 else ():
-        yield Candidate(counting(action=action), "context", "context", "action")
+        yield Candidate(counting(actions=(action,)), "context", "context", "action")
         for trait in ("erred", "empty", "repeated", "invented"):
-            yield Candidate(counting(action=action, that=trait), "fault", None, "action")
+            yield Candidate(counting(actions=(action,), that=trait), "fault", None, "action")
     arguments = Counter(pair for reading in readings for pair in _arguments(reading) if pair[0] in busiest)
     for action, key in sorted(arguments, key=lambda pair: (-arguments[pair], pair))[:_ARGUMENTS]:
-        yield Candidate(counting(action=action, that="unsourced", argument=key), "fault", None, "argument")
+        yield Candidate(counting(actions=(action,), that="unsourced", argument=key), "fault", None, "argument")
         if readings[0].roles.get(action) == "write":
-            yield Candidate(counting(action=action, that="unrecorded", argument=key), "context", None, "argument")
+            yield Candidate(counting(actions=(action,), that="unrecorded", argument=key), "context", None, "argument")
 
 
 def _arguments(reading: Reading) -> set[tuple[str, str]]:

@@ -26,7 +26,8 @@ def limited(check: Count, amounts: NDArray[np.integer[Any]], *, upper: bool) -> 
     """The check with limits at the quartiles of what it counts. None if it tells almost no sessions apart."""
     fewest = max(_FEWEST_SESSIONS, _RAREST * len(amounts))
     limits: dict[int, int] = {}
-    for step in _steps(amounts):
+    # "At least three calls of this" or "says it at least twice" is no rule that anyone would write.
+    for step in _steps(amounts) if upper or not (check.actions or check.phrases) else [0]:
         limit = _rounded(step if upper else step + 1)
         passing = int(np.sum(amounts > limit if upper else amounts < limit))
         if fewest <= passing <= len(amounts) - fewest:

@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 
 _POOL = 400
 """Sessions that, with or without labels, give the candidates, their limits and the words."""
-_POOL_ROWS = 40_000
+_POOL_ROWS = 20_000
 
 
 class Learned(NamedTuple):

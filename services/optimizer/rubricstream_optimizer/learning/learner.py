@@ -55,7 +55,8 @@ class Learner:
         """The table's first sessions are the examples; the others have no label."""
         self._base, self._rate = unlearned(current), false_alarm_rate
         self._smoother = Smoother(table, len(examples))
-        self._chooser = Chooser(table, {*current.dismissed, *(item.id for item in self._base.items)})
+        self._barred = {*current.dismissed, *(item.id for item in self._base.items)}
+        self._chooser = Chooser(table, self._barred)
         self._facts = {name: np.array([getattr(e, name) for e in examples], float) for name in Example._fields}
 
     def rubric(self, known: Places) -> Rubric:
@@ -85,7 +86,7 @@ class Learner:
         alarmed = (killed + mined * kills) > 0
         fail_at = _line(faults[passed & ~alarmed], allowed - int(alarmed[passed].sum()))
         return self._base.but(
-            items=(*items, umbrella, *self._base.items),
+            items=(*(item for item in (*items, umbrella) if item.id not in self._barred), *self._base.items),
             bias=round(_bias(scores, failed, stands_for), 2),
             fail_at=round(fail_at, 3),
         )

@@ -7,19 +7,20 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from rubricstream.checks.count import Count
-from rubricstream.checks.names import name_words, names_particulars
-from rubricstream.checks.phrases import leaves, normal, plain_text, tokens
-from rubricstream.checks.traits import Reading, places
+from rubricstream.checks.names import name_words
+from rubricstream.checks.phrases import normal
+from rubricstream.checks.traits import Reading, places, verbs
 from rubricstream.intake import holds_stand_in
 from rubricstream_optimizer.learning.candidates import Candidate, Kind, counting
+from rubricstream_optimizer.learning.particulars import Fields, particulars
 
 _TERMS = 1000
 _FEWEST_SESSIONS = 4
-_SHORT_VALUE = 50
-_CLOSED_SET = 6
+_LONGEST = 40
+_SHORTEST_WORD = 7
+"""Of a reply. A shorter one means little without its neighbour."""
 
 _QUOTABLE = re.compile(r"-{0,2}[^\W\d][^\W\d]*(?:['.-][^\W\d]+)?|\d{1,3}").fullmatch
-_QUOTED = re.compile(r"(?<!\w)'([^'\n]{1,50})'")
 _FILLER_WORDS = """
     a about after all also am an and any are as at be been before being both but by can could did do does each for
     from had has have he her here here's him his how i i'd i'll i'm i've if in into is it it's its just like may me more
@@ -27,7 +28,28 @@ _FILLER_WORDS = """
     there there's these they this those to too up us very was we were what when where which while who will with would
     you you'd you'll you're you've your"""
 _FILLERS = frozenset(_FILLER_WORDS.split())
-_DANGLING = frozenset({"a", "an", "the", "and", "or", "your", "my", "of", "i", "you", "it", "this", "that"})
+_DANGLING = frozenset(
+    {
+        "a",
+        "an",
+        "the",
+        "and",
+        "or",
+        "your",
+        "my",
+        "of",
+        "i",
+        "you",
+        "it",
+        "this",
+        "that",
+        "for",
+        "with",
+        "in",
+        "on",
+        "is",
+    }
+)
 
 
 class Place(NamedTuple):
@@ -49,6 +71,8 @@ PLACES = (
     Place(counting(rows="turns"), 0.05, "context", None),
     Place(counting(side="arguments"), 0.05, "fault", "fault"),
     Place(counting(side="arguments", where="last"), 0.03, "fault", "fault"),
+    Place(counting(side="arguments", where="closing"), 0.02, "fault", "fault"),
+    Place(counting(where="closing"), 0.02, "fault", "fault"),
     Place(counting(), 0.03, "context", "context"),
     Place(counting(where="last"), 0.03, "fault", "fault"),
 )
@@ -62,7 +86,7 @@ def terms_in(reading: Reading) -> list[Counter[str]]:
         counts: Counter[str] = Counter()
         for row in places(place.check.matches(reading)):
             if (key := (row, place.check.side)) not in by_row:
-                words = [word if word[-1].isalnum() else "" for word in reading.text(row, place.check.side).split()]
+                words = [word if word[-1:].isalnum() else "" for word in reading.text(row, place.check.side).split(" ")]
                 by_row[key] = {*filter(None, words), *(f"{a} {b}" for a, b in pairwise(words) if a and b)}
             counts.update(by_row[key])
         found.append(counts)
@@ -78,8 +102,11 @@ class Lexicon:
             for total, terms in zip(seen, terms_in(reading), strict=True):
                 total.update(terms.keys())
         self.terms = [_most_telling(counts, len(readings)) for counts in seen]
+        self._fields = Fields(readings)
         self._tool_words = {word for reading in readings for action in reading.actions for word in name_words(action)}
-        self._particular = _particulars(readings) - self._tool_words - _FILLERS
+        writes = (action for reading in readings[:1] for action, role in reading.roles.items() if role == "write")
+        self._verbs = verbs(writes)
+        self._particular = particulars(readings, self._fields) - self._tool_words - _FILLERS
         self._echoed = _echoed(readings) - _FILLERS
 
     def admits(self, candidate: Candidate) -> bool:
@@ -93,65 +120,30 @@ class Lexicon:
     def quotable(self, place: Place, term: str) -> bool:
         """Whether the term is about how the work went, rather than about a person, a record or nothing."""
         words = term.split()
-        telling = {word for word in words if word not in _FILLERS and not word.isdigit() and len(word) > 1}
-        if len(words) == 2 and not term.isascii() and len(term) == 3:
-            telling = {term}  # Two ideographs make a word.
-        if not telling or len(term) > 40 or holds_stand_in(term) or not all(map(_QUOTABLE, words)):
+        if len(term) > _LONGEST or holds_stand_in(term) or not all(map(_QUOTABLE, words)):
             return False
-        if not self._particular.isdisjoint(words) or not _DANGLING.isdisjoint(words):
+        if place.check.rows == "calls" and term in self._fields.settings[place.check.side]:
+            return True
+        telling = {word for word in words if word not in _FILLERS and not word.isdigit() and len(word) > 2}
+        if len(term) == 3 and len(words) == 2 and not term.isascii():
+            telling = {term}  # Two ideographs make a word.
+        if not telling or not self._particular.isdisjoint(words) or not _DANGLING.isdisjoint(words):
             return False
         if place.check.rows == "calls":
-            return True
+            is_number = words[0].isdigit() and words[0] != "0"
+            return not is_number and self._fields.free_words[place.check.side].issuperset(words)
         if any(map(str.isdigit, words)):
             return False
         if place.check.rows == "turns":
-            return telling <= self._tool_words
-        return self._echoed.isdisjoint(words) and self._tool_words.isdisjoint(telling)
+            return term in self._verbs
+        if len(words) == 1 and len(term) < _SHORTEST_WORD:
+            return False
+        return self._echoed.isdisjoint(words) and not telling <= self._tool_words
 
 
 def _most_telling(sessions: Counter[str], total: int) -> list[str]:
     usable = [term for term, count in sessions.items() if _FEWEST_SESSIONS <= count < total]
     return sorted(usable, key=lambda term: (-sessions[term], term))[:_TERMS]
-
-
-def _particulars(readings: Sequence[Reading]) -> set[str]:
-    """Words that mostly occur as the data of records, in quoted literals, or capitalised within a sentence."""
-    values: dict[str, set[str]] = {}
-    for reading in readings:
-        for key, value in _fields(reading):
-            values.setdefault(key, set()).add(value)
-    open_keys = {key for key in values if len(values[key]) > _CLOSED_SET or names_particulars(f"arguments.{key}")}
-    anywhere: Counter[str] = Counter()
-    as_data: Counter[str] = Counter()
-    for reading in readings:
-        data = {value for key, value in _fields(reading) if key in open_keys}
-        inner: set[str] = set()
-        for place, row in enumerate(reading.rows):
-            if reading.sorts["calls"] >> place & 1:
-                data.update(_QUOTED.findall(plain_text(row.arguments)))
-            else:
-                inner.update(b for a, b in pairwise(tokens(plain_text(row.response))) if a.isalpha() or a == ",")
-        named = {word.lower() for word in inner if word.istitle() and word.lower() not in inner}
-        named.update(re.findall(r"[^\W\d_]+", " ".join(data).lower()))
-        as_data.update(named)
-        sides = (reading.text(place, side) for place in range(len(reading.rows)) for side in ("arguments", "response"))
-        anywhere.update(named.union(*(text.split() for text in sides)))
-    particular = {word for word, count in as_data.items() if count * 2 > anywhere[word]}
-    return particular | {f"{word}'s" for word in particular}
-
-
-def _fields(reading: Reading) -> set[tuple[str, str]]:
-    """Short texts in structured arguments and responses, but not commands or their output."""
-    calls = [row for _, row in reading.each(reading.sorts["calls"])]
-    pairs = (pair for row in calls for side in (row.arguments, row.response) for pair in leaves(side))
-    return {
-        (key, value)
-        for key, value in pairs
-        if key and type(value) is str and len(value) <= _SHORT_VALUE and key.lower() not in _TEXT_KEYS
-    }
-
-
-_TEXT_KEYS = frozenset({"command", "cmd", "sql", "code", "script", "output", "stdout", "stderr", "error"})
 
 
 def _echoed(readings: Sequence[Reading]) -> set[str]:

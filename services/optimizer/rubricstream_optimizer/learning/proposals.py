@@ -47,13 +47,13 @@ def request(gateway: Gateway, roles: Mapping[str, ActionRole], notes: Sequence[s
 def as_candidates(proposals: Proposals, roles: Mapping[str, ActionRole]) -> Iterator[Candidate]:
     """Those that are valid checks."""
     for proposal in proposals.signs[:_PROPOSALS]:
-        action = proposal.action if proposal.action in roles else None
+        actions = (proposal.action,) if proposal.action in roles else ()
         place: dict[str, object] = {
             "last_reply": {"rows": "replies", "where": "last"},
             "replies": {"rows": "replies"},
             "user": {"rows": "turns"},
-            "arguments": {"action": action, "side": "arguments"},
-            "responses": {"action": action},
+            "arguments": {"actions": actions, "side": "arguments"},
+            "responses": {"actions": actions},
         }[proposal.look_in]  # type: ignore[assignment]
         phrases = tuple(dict.fromkeys(phrase.strip().lower() for phrase in proposal.phrases))[:5]
         kind: Literal["fault", "context"] = "context" if proposal.look_in == "user" else "fault"
@@ -61,6 +61,6 @@ def as_candidates(proposals: Proposals, roles: Mapping[str, ActionRole]) -> Iter
             check = counting(**place, phrases=phrases or None)
         except ValidationError:
             continue
-        if check.phrases or check.action:
+        if check.phrases or check.actions:
             present = proposal.bad_if == "present"
             yield Candidate(check, kind if present else None, None if present else kind, suspect=present)

@@ -17,6 +17,8 @@ _SUSPICION = 0.2
 _SUSPICION_VARIANCE = 0.01
 _SHORT_TEXT = 5
 _SLOPE = 2.0
+_OWN_LABEL = 0.3
+_MANY = 500
 
 
 class Smoother:
@@ -50,6 +52,8 @@ class Smoother:
         pull = inverse @ (outcomes - self._prior[known])
         left_out = outcomes - pull / np.diag(inverse)
         scores: Numbers = self._prior + kernel @ pull.astype(np.float32)
+        # With many labels, a rare but sure sign should not be smoothed away.
+        scores[known] += _OWN_LABEL * len(known) / (len(known) + _MANY) * (outcomes - scores[known])
         return scores * _slope(left_out, failed)
 
 
