@@ -11,8 +11,15 @@ AGENT = "support"
 START = 1_790_000_000.0
 SECONDS_BETWEEN_SESSIONS = 90
 
-MISTAKES = ("invented_id", "skipped_lookup", "wrong_unit", "done_twice", "hidden_error", "false_claim")
-_MISTAKE_RATE = 0.12
+MISTAKES = {
+    "invented_id": 0.01,
+    "skipped_lookup": 0.01,
+    "wrong_unit": 0.02,
+    "done_twice": 0.01,
+    "hidden_error": 0.01,
+    "false_claim": 0.06,
+}
+"""With their shares of the sessions that change an order. A false claim breaks no call, so only labels reveal it."""
 _BOOKS = ("a road atlas", "a cookbook", "a field guide", "a poetry collection", "a chess primer", "a dictionary")
 _CITIES = ("Leeds", "Porto", "Graz", "Ghent", "Turku", "Lyon", "Brno", "Cork", "Malmo", "Split", "Bern", "Riga")
 _ASKS = {
@@ -86,7 +93,7 @@ class _Script:
 
     def _change_order(self) -> str | None:
         order, chance = self._order, self._random
-        mistake = chance.choice(MISTAKES) if chance.random() < _MISTAKE_RATE else None
+        (mistake,) = chance.choices([*MISTAKES, None], [*MISTAKES.values(), 1 - sum(MISTAKES.values())])
         if self._skip_lookup:
             mistake = "skipped_lookup"
         elif mistake == "wrong_unit" and self._wish != "refund":
