@@ -31,6 +31,7 @@ async def test_labels_teach_what_no_call_shows_and_refreshes_and_edits_keep_it(s
     await pipeline.refresh()
     assert set(verdicts(pipeline, later, "false_claim")) == {"fail"}
     assert verdicts(pipeline, later, None).count("fail") <= 0.13 * len(verdicts(pipeline, later, None))
+    assert pipeline.drift(WHOLE) is None
     current = pipeline.head(WHOLE).current
     assert (learned_items(current), current.bias) == (learned_items(taught), taught.bias)
     assert current.backtest.agreement == taught.backtest.agreement

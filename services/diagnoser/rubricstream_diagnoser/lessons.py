@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from rubricstream.events import Draft
+from rubricstream.intervals import wilson
 from rubricstream.reviewing import reviewed
 from rubricstream.rubrics.agreement import Agreement
 from rubricstream.rubrics.evidence import Backtest
@@ -35,5 +36,9 @@ def examine(store: Store, draft: Draft, current: Rubric) -> Lesson:
     taught = draft.rubric if agreement.finding == "learned" else never_failing(draft.rubric)
     rubric = with_edits(with_learning(unlearned(current), taught), current)
     backtest = (rubric.backtest or Backtest()).model_copy(update={"agreement": agreement})
-    cost = draft.rubric.provenance.cost
-    return Lesson(agreement, rubric.but(backtest=backtest).with_provenance(cost=cost), accepted=True)
+    rubric = rubric.but(backtest=backtest).with_provenance(cost=draft.rubric.provenance.cost)
+    if agreement.finding == "learned":
+        # The sessions that only labels reveal were failing all along. Seeing them now is no drift.
+        flags = [trial.flagged for trial in trials if not trial.picked]
+        rubric = rubric.with_provenance(usual_failure_rate=round(wilson(sum(flags), len(flags))[1], 4))
+    return Lesson(agreement, rubric, accepted=True)

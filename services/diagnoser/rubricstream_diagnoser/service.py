@@ -8,6 +8,7 @@ from typing import get_args
 
 from rubricstream.events import Command, Draft, Event, Topic
 from rubricstream.llm import Gateway
+from rubricstream.metrics.iro import GAIN
 from rubricstream.metrics.pipeline import DECISIONS
 from rubricstream.metrics.series import start_at_zero
 from rubricstream.rubrics.model import Cluster, Rubric
@@ -78,6 +79,7 @@ class Diagnoser(Service):
             effects.writes.append(partial(versions.record, decision=decision, after=head))
             if step.agreement:
                 effects.writes.append(partial(agreements.save, decision=decision, agreement=step.agreement))
+                effects.after.append(partial(GAIN.labels("learn", cluster.agent, "").set, step.agreement.gain))
             effects.events += step.events
             effects.after.append(DECISIONS.labels(step.outcome).inc)
         return effects

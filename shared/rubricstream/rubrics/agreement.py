@@ -37,6 +37,15 @@ class Agreement(BaseModel, frozen=True, extra="forbid", use_attribute_docstrings
     """The share of passed sessions that get `fail`."""
 
     @property
+    def gain(self) -> float:
+        """In AUROC, where one was shown."""
+        return (
+            max(0, self.auroc.value - (self.auroc_without_labels or 0))
+            if self.auroc and self.finding == "learned"
+            else 0
+        )
+
+    @property
     def headline(self) -> str:
         labels = f"{self.labels:,} label{'s' * (self.labels != 1)}"
         return {

@@ -36,7 +36,7 @@ def with_learning(draft: Rubric, taught: Rubric | None) -> Rubric:
         fail_at=taught.fail_at,
         roles=draft.roles | taught.roles,
         backtest=draft.backtest and draft.backtest.model_copy(update={"agreement": agreement}),
-    )
+    ).with_provenance(usual_failure_rate=taught.provenance.usual_failure_rate)
 
 
 def never_failing(rubric: Rubric) -> Rubric:
