@@ -11,6 +11,7 @@ import time
 from itertools import count, islice
 from statistics import linear_regression
 
+import httpx
 import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -76,7 +77,12 @@ def main():
         contextlib.chdir(folder),
         Served(session_idle_minutes=options.idle_minutes, tick_seconds=5) as served,
     ):
-        resident = soak(served, options)
+        # On a busy machine, a request can meet the server's closing of an idle connection.
+        served.http.headers["Connection"] = "close"
+        try:
+            resident = soak(served, options)
+        except httpx.HTTPError as error:
+            sys.exit(f"{error!r}. The server's exit status is {served.process.poll()}.\n{served.log.read_text()}")
     late = list(resident)[len(resident) // 2 :]
     slope = linear_regression(late, [resident[minute] for minute in late]).slope
     print(f"Every row was stored. Over the second half, resident memory moved by {slope:+.2f} MiB a minute.")
