@@ -1,4 +1,4 @@
-"""Blocks marked `sh` or `python` run, a page at a time. Those that need a server or a key are marked `shell` or `py`."""
+"""Blocks marked `sh` or `python` run, a page at a time. Those that need a server or key are `shell` or `py`."""
 
 import json
 import os
@@ -55,6 +55,10 @@ def test_written_rubrics_and_the_documented_item_fit_the_schema():
 def test_wheel_holds_every_file_of_the_packages(tmp_path):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     packed = set(zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist())
-    packages = [*ROOT.glob("shared/rubricstream"), *ROOT.glob("services/*/rubricstream_*"), ROOT / "cli/rubricstream_cli"]
+    packages = [
+        *ROOT.glob("shared/rubricstream"),
+        *ROOT.glob("services/*/rubricstream_*"),
+        ROOT / "cli/rubricstream_cli",
+    ]
     files = [path.relative_to(p.parent) for p in packages for path in p.rglob("*") if path.is_file()]
     assert {path.as_posix() for path in files if "__pycache__" not in path.parts} <= packed

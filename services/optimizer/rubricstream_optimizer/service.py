@@ -18,7 +18,7 @@ from rubricstream.runtime.service import Clock, Effects, Every, Origin, Service
 from rubricstream.samples import load_sample
 from rubricstream.sessions import Split
 from rubricstream.settings import Settings
-from rubricstream.store import Store, jobs, versions
+from rubricstream.store import Store, jobs, purchases, versions
 from rubricstream.store.jobs import JobRecord
 from rubricstream_optimizer.learning.job import LearningJob
 from rubricstream_optimizer.loosening import loosen
@@ -71,8 +71,8 @@ class Optimizer(Service):
 
     async def tick(self, partitions: Collection[int]) -> Effects:
         now = self._clock()
-        due = self._pruning.is_due(now)
-        return Effects(writes=[partial(jobs.prune, before=self._settings.retained_since(now))] if due else [])
+        tables = (jobs, purchases) if self._pruning.is_due(now) else ()
+        return Effects(writes=[partial(table.prune, before=self._settings.retained_since(now)) for table in tables])
 
     def _loosen(self, job: Job, rubric: Rubric) -> _Result:
         sample = load_sample(self._store, rubric.provenance.snapshot)
