@@ -2,11 +2,11 @@
 FROM python:3.11-slim AS build
 RUN python -m venv /opt/rubricstream
 WORKDIR /source
-COPY pyproject.toml README.md LICENSE ./
+COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY shared shared
 COPY services services
 COPY cli cli
-RUN /opt/rubricstream/bin/pip install --no-cache-dir .
+RUN /opt/rubricstream/bin/pip install --no-cache-dir -c constraints.txt .
 
 FROM python:3.11-slim
 COPY --from=build /opt/rubricstream /opt/rubricstream
