@@ -13,7 +13,8 @@ INTRODUCTION = """# Settings
 
 Each setting is an environment variable, `RUBRICSTREAM_<NAME>`, which may also stand in a `.env` file in the working
 folder. The common ones are options too (`max_spend` is `--max-spend`), and an option wins. Give secrets through the
-environment, since others can read a command line. Replicas of a deployment need the same settings.
+environment, since others can read a command line. Or name a folder of files such as `rubricstream_token` in
+`RUBRICSTREAM_SECRETS_DIR`. Replicas of a deployment need the same settings.
 """
 
 

@@ -145,7 +145,7 @@ class Gate:
             repaired = await asyncio.to_thread(proof.proved, repaired)
             if not await asyncio.to_thread(proof.shortfalls, repaired, original):
                 repaired = await self._diagnosed(repaired, proof, use_model=draft.use_model)
-                if (left := _findings(repaired)) <= (before := _findings(original)):
+                if (left := _findings(repaired)) < (before := _findings(original)):
                     return repaired, [f"repaired: {before} findings before, {left} after"]
         return original.with_provenance(cost=repaired.provenance.cost), ["the repair was no better"]
 
