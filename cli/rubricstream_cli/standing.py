@@ -29,6 +29,7 @@ def show_standing(
     table(header, lines, numeric=range(1, len(header) - 1))
     say()
     say("False alarms and planted faults are counted on sessions that the rubric never saw.")
+    say("A false alarm is a failed row with no error in it. Without labels, real mistakes count among them.")
     if any(head.current and head.current.provisional for head in heads.values()):
         say("A provisional rubric rests on few sessions, and changes freely as more arrive.")
     for cluster, head in heads.items():
