@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from rubricstream.errors import TryLater
+from rubricstream.runtime.poison import is_passing
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -49,11 +49,13 @@ class Health:
         self._waiting = {part: reason}
 
     async def insist(self, part: str, attempt: Callable[[], Awaitable[T]]) -> T:
-        """Try until there is no `TryLater`."""
+        """Try again for as long as the fault lies with the surroundings."""
         while True:
             try:
                 result = await attempt()
-            except TryLater as reason:
+            except Exception as reason:
+                if not is_passing(reason):
+                    raise
                 self.waits(part, str(reason))
                 await asyncio.sleep(RETRY_SECONDS)
             else:
