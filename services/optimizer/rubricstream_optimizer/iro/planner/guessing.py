@@ -39,7 +39,6 @@ class Guesser:
         high, low = _contrast(samples)
         user = render(
             Path(__file__).with_name("evidence.j2"),
-            assignment=str(self._trial.assignments[0]),
             high=high,
             low=low,
             helped=[self.guesses[place] for place in helped],

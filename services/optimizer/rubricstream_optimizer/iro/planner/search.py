@@ -119,9 +119,10 @@ class _Search:
         if leader & self._swaying:
             return _BASELINE, "The winner's outputs addressed the judge."
         lead = fmean(filled(mine, worst)) - fmean(filled(theirs, best))
+        where = f"on new assignments ({len(places)})"
         if lead < 0:
-            return _BASELINE, f"The winner fell behind the baseline on {len(places)} new assignments."
-        return leader, f"The winner led the baseline by {lead:.2f} on {len(places)} new assignments."
+            return _BASELINE, f"The winner fell behind the baseline {where}."
+        return leader, f"Against the baseline, the winner scored {lead:+.2f} {where}."
 
     async def _score(self, candidate: Candidate, places: Sequence[int]) -> EvalResult:
         """A repeat would bring back the same output and label, which is no new evidence."""
