@@ -24,12 +24,11 @@ _URL_SECONDS = 5.0
 class Follower:
     """The latest rubrics that could be read. `rubrics` is a new object whenever they change."""
 
-    def __init__(self, source: Source, every: float | None = None) -> None:
+    def __init__(self, source: Source, *, folder_seconds: float = _FOLDER_SECONDS) -> None:
         """Raises SetupError if the source cannot be read now. Later failures keep the last good rubrics."""
         is_url = isinstance(source, str) and source.startswith(("http://", "https://"))
         self._read = _Console(str(source)) if is_url else _Folder(Path(source).absolute())
-        self._every = (_URL_SECONDS if is_url else _FOLDER_SECONDS) if every is None else every
-        self._in_background = is_url and self._every > 0
+        self._every = _URL_SECONDS if is_url else folder_seconds
         self._rubrics = self._read()
         self._next = time.monotonic() + self._every
 
@@ -37,7 +36,7 @@ class Follower:
     def rubrics(self) -> dict[Cluster, Rubric]:
         if time.monotonic() >= self._next:
             self._next = time.monotonic() + self._every
-            if self._in_background:  # An agent must not wait for a slow console.
+            if isinstance(self._read, _Console):  # An agent must not wait for a slow console.
                 threading.Thread(target=self._refresh, daemon=True).start()
             else:
                 self._refresh()
@@ -114,4 +113,4 @@ def load_rubric(agent: str, action: str | None = None, source: Source | None = N
 
 @lru_cache(maxsize=16)
 def _follower(source: str, _working_folder: Path) -> Follower:
-    return Follower(source, None if "://" in source else 0)
+    return Follower(source, folder_seconds=0)
