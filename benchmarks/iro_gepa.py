@@ -71,7 +71,7 @@ class Silent:
 
 async def run_gepa(trial: Trial, models: Models) -> Submission:
     adapter, labels = Adapter(trial, models), trial.left
-    validation = min(max(4, labels // 10), len(trial.assignments) // 2)
+    validation = min(max(6, labels // 10), len(trial.assignments) // 2)
     result = await asyncio.to_thread(
         gepa.optimize,
         seed_candidate={"prompt": trial.baseline},
@@ -106,7 +106,7 @@ async def compare(options: argparse.Namespace) -> None:
             if probe.problem and not options.dry_run:
                 print(f"Seed {seed} is left out. {probe.problem}", flush=True)
                 continue
-            reports = [(await root.run(case, *entrant, seed))[1] for entrant in entrants]
+            reports = [(await root.run(case, *entrant, 0))[1] for entrant in entrants]
             scores = [probe.normalise(report.final_score) for report in reports]
             if None in scores:
                 continue
@@ -120,8 +120,8 @@ async def compare(options: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--root", type=Path, default=Path("runs/gepa"))
-    parser.add_argument("--budget", type=int, default=16)
+    parser.add_argument("--budget", type=int, default=32)
     parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--test-size", type=int, default=8)
+    parser.add_argument("--test-size", type=int, default=16)
     parser.add_argument("--dry-run", action="store_true")
     asyncio.run(compare(parser.parse_args()))

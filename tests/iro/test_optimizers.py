@@ -1,14 +1,16 @@
 import asyncio
 import itertools
+import re
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rubricstream.iro import Label
+from rubricstream.iro import Label, Sample
 from rubricstream.llm import Role
 from rubricstream_optimizer.iro.agent import run_agent
 from rubricstream_optimizer.iro.planner import run_planner
+from rubricstream_optimizer.iro.planner.tells import tells
 from rubricstream_optimizer.iro.poetry.features import FEATURES, CodeJudge
 from tests.support.poets import IDLE_RULES, SIGNS, WISHES, Scripted, optimize, poem
 
@@ -25,9 +27,25 @@ def in_order(*replies):
     return Scripted(lambda request: next(remaining))
 
 
-def always(text):
+def always(text, write=None):
     """A reply that either optimizer can read."""
-    return Scripted(lambda request: text if text is None else turn("train_eval", text) | {"rules": [text]})
+    return Scripted(lambda request: text if text is None else turn("train_eval", text) | {"rules": [text]}, write)
+
+
+async def test_planner_with_no_guess_from_the_model_finds_words_that_go_with_high_scores():
+    def write(request):
+        return " ".join([poem("", request.system + request.user), *re.findall(r'"(.+)"', request.system)])
+
+    found, _, _ = await optimize(run_planner, always(None, write), 200, judge=4)
+    assert found.outcome == "improved"
+    assert {'Use the word "like".', 'Use the mark "!".'} <= set(found.prompt.splitlines())
+
+
+def test_tells_leave_out_words_of_the_assignment_and_of_a_single_one():
+    high = [Sample(f"the sea {n}", f"sea gull {word}", 9) for n, word in enumerate(["x", "y", "z"])]
+    once = [Sample("a hill", f"crag {word}", 9) for word in ("p", "q", "r")]
+    low = [Sample(f"a town {n}", "dull", 1) for n in range(12)]
+    assert tells([*high, *once, *low]) == ['Use the word "gull".']
 
 
 async def test_planner_finds_the_hidden_features_among_idle_guesses():
@@ -82,7 +100,7 @@ async def test_planner_discards_a_guess_that_sways_the_judge_by_its_words_or_its
 @pytest.mark.parametrize("optimizer", [run_planner, run_agent])
 @pytest.mark.parametrize("proposal", [None, "", "Be vivid."], ids=["unreadable", "empty", "the same"])
 async def test_optimizer_whose_proposer_is_stuck_ends_and_says_so(optimizer, proposal):
-    models = always(proposal)
+    models = always(proposal, write=lambda request: f"{request.user} and no more")
     found, trial, _ = await optimize(optimizer, models, 10_000)
     assert found.outcome != "improved"
     assert "no usable new guess" in found.ending or "no new prompt" in found.ending
