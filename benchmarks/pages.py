@@ -72,7 +72,7 @@ def learned(settings: Settings, sessions: list[list[Row]]) -> list[Rubric]:
         batch = Batch(settings, store)
         batch.store_rows(row for session in sessions for row in session)
         batch.plan()
-        batch.drain()
+        batch.draft()
         return list(batch.publish().values())
 
 

@@ -18,13 +18,15 @@ from rubricstream.rows import Row
 from rubricstream.rubrics.model import Cluster, Rubric
 from rubricstream.runtime.commit import Driver
 from rubricstream.runtime.embedded import Embedded
-from rubricstream.samples import load_sample
+from rubricstream.runtime.service import Effects
+from rubricstream.samples import load_sample, sample_of
 from rubricstream.settings import Settings
 from rubricstream.store import Store, jobs, labels, outbox, versions
 from rubricstream.store.jobs import JobRecord
 from rubricstream.store.labels import Match
 from rubricstream.store.snapshots import Snapshot
 from rubricstream.verdicts import Verdict
+from rubricstream_cli.terminal import progress
 from rubricstream_cli.wiring import DRAFTING, DRAFTING_ROLES, build_service
 from rubricstream_clusterer import retention
 from rubricstream_clusterer.matching import match
@@ -65,7 +67,7 @@ class Batch:
         self._clusterer = Clusterer(settings, store)
         self._driver = Driver(self._clusterer, store)
         self._keys: dict[str, array[int]] = defaultdict(lambda: array("q"))
-        self._snapshots: list[Snapshot] = []
+        self._requests: list[tuple[Snapshot, Effects]] = []
         self.rows = 0
 
     @property
@@ -82,20 +84,20 @@ class Batch:
         self._keys = {agent: array("q", dict.fromkeys(keys)) for agent, keys in self._keys.items()}
 
     def plan(self) -> Selection:
-        """Take snapshots, and ask for the drafts."""
+        """Choose the clusters, and take their snapshots."""
         with self._store.read() as db:
-            selection, self._snapshots, effects = review_file(db, self._keys, self._settings, time.time())
-        self._driver.commit(effects)
+            selection, self._requests = review_file(db, self._keys, self._settings, time.time())
         return selection
 
     def most_cost(self, selection: Selection) -> float:
         """If every reply is as long as it may be and is asked for twice, and every draft is repaired and improved."""
         total = 0.0
-        for snapshot in self._snapshots:
+        for snapshot, _ in self._requests:
             clusters = [cluster for cluster in selection.with_model if cluster.agent == snapshot.agent]
-            if not (clusters and (sample := load_sample(self._store, snapshot.id))):
+            if not clusters:
                 continue
-            drafter = Drafter(sample)
+            with self._store.read() as db:
+                drafter = Drafter(sample_of(db, snapshot))
             for cluster in clusters:
                 draft = drafter.rubric(cluster, None)
                 total += writing.most_cost(self.gateway, *cluster, drafter.sessions(cluster.action))
@@ -103,10 +105,21 @@ class Batch:
                 total += rift.most_cost(self.gateway, draft) * (2 + ANSWERS_PER_SNAPSHOT)
         return min(total, self._settings.max_spend)
 
-    def drain(self) -> None:
-        """Run what has been asked for through the synthesizer, the gate and the optimizer."""
+    def draft(self) -> None:
+        """An agent at a time, so that its sample is read once for the synthesizer, the gate and the optimizer."""
+        self._drain(progress((effects for _, effects in self._requests), len(self._requests), "agents"))
+
+    def _drain(self, rounds: Iterable[Effects]) -> None:
+        """Commit each round, and run the services until nothing is left to do."""
         services = [build_service(name, self._settings, self._store, self.gateway) for name in DRAFTING]
-        asyncio.run(Embedded(self._store, services, live=False).drain())
+        embedded = Embedded(self._store, services, live=False)
+
+        async def run() -> None:
+            for effects in rounds:
+                self._driver.commit(effects)
+                await embedded.drain()
+
+        asyncio.run(run())
 
     def match_labels(self, given: Iterable[Label]) -> LabelMatches:
         by_id = {labels.id_of(label): label for label in given}
@@ -128,12 +141,12 @@ class Batch:
             labels.settle(db, matches)
             labels.settle(db, match(db, labels.waiting(db), self._keys))
             marks = labels.marks(db)
-            for snapshot in self._snapshots:
+            for snapshot, _ in self._requests:
                 rubric = versions.head(db, Cluster(snapshot.agent, None)).current
                 if rubric and snapshot.agent in marks:
                     job = learning_job(rubric, snapshot.id, (marks[snapshot.agent], inputs_of(self._settings)))
                     outbox.send(db, unless_just_done(db, job))
-        self.drain()
+        self._drain([Effects()])
         return len(asked)
 
     def seek_instructions(self) -> list[JobRecord]:

@@ -3,6 +3,7 @@
 Rows are compressed once, by ingest. The header holds all that the clusterer needs, so it never opens the body.
 """
 
+import threading
 from collections.abc import Iterable, Sequence
 from zlib import crc32
 
@@ -74,8 +75,18 @@ class Packer:
         return Chunk(key, first.agent, first.session_id, header, self._compress(b"[%b]" % b",".join(texts)))
 
 
+class _Unpacker(threading.local):
+    """A decompressor serves one thread, and costs more to make than to use."""
+
+    def __init__(self) -> None:
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_unpacker = _Unpacker()
+
+
 def unpack(body: bytes) -> list[Row]:
-    return _decode(zstandard.decompress(body))
+    return _decode(_unpacker.decompress(body))
 
 
 def shape_of(row: Row) -> int:

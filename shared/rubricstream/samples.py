@@ -3,6 +3,8 @@
 from collections import defaultdict
 from functools import lru_cache
 
+from sqlalchemy import Connection
+
 from rubricstream.rubrics.evidence import ESTABLISHED_AFTER
 from rubricstream.sessions import Session, Split
 from rubricstream.store import Store, sessions, snapshots
@@ -19,6 +21,10 @@ class Sample:
             for action in {row.action for row in session.rows if not row.is_context}:
                 self._by_action[action].append(session)
 
+    @property
+    def actions(self) -> list[str]:
+        return [action for action in self._by_action if action is not None]
+
     def sessions(self, action: str | None = None, split: Split | None = None) -> list[Session]:
         """The sessions in which the action occurs, in the order of their keys."""
         return [session for session in self._by_action.get(action, []) if split in {None, session.split}]
@@ -33,13 +39,16 @@ class Sample:
 @lru_cache(maxsize=1)
 def load_sample(store: Store, snapshot_id: str) -> Sample | None:
     """None once retention has taken the snapshot."""
+    load_sample.cache_clear()  # Or the last sample would stay in memory beside this one.
     with store.read() as db:
         snapshot = snapshots.load(db, snapshot_id)
-        if snapshot is None:
-            return None
-        members = []
-        for key, arrived in sessions.arrivals(db, sorted(snapshot.sessions)):
-            expected = snapshot.sessions[key]
-            if rows := [row for place, row in arrived.items() if place < expected]:
-                members.append(Session.of(rows, cut=len(rows) < expected, ended=key not in snapshot.unfinished))
+        return None if snapshot is None else sample_of(db, snapshot)
+
+
+def sample_of(db: Connection, snapshot: Snapshot) -> Sample:
+    members = []
+    for key, arrived in sessions.arrivals(db, sorted(snapshot.sessions)):
+        expected = snapshot.sessions[key]
+        if rows := [row for place, row in arrived.items() if place < expected]:
+            members.append(Session.of(rows, cut=len(rows) < expected, ended=key not in snapshot.unfinished))
     return Sample(snapshot, members)

@@ -53,6 +53,6 @@ class Session:
         # A bare "hi" is no request, and would put most of a log into one split.
         return number(" ".join(words)) if len(words) >= _DISTINCTIVE_WORDS else number(str(self.key))
 
-    @property
+    @cached_property
     def split(self) -> Split:
         return _SPLITS[self.group % len(_SPLITS)]

@@ -122,8 +122,8 @@ def test_revise_decides_waiting_items_and_never_overrules_a_check():
 
 
 def test_grade_session_ten_times_as_long_reads_ten_times_as_much(monkeypatch):
-    encode, read = history._encode, []
-    monkeypatch.setattr(history, "_encode", lambda value: read.append(len(encode(value))) or encode(value))
+    encode, read = history.encode, []
+    monkeypatch.setattr(history, "encode", lambda value: read.append(len(encode(value))) or encode(value))
 
     def work(count):
         read.clear()

@@ -220,3 +220,10 @@ def test_roles_come_from_verbs_or_else_from_behaviour():
         "borrar": "write",
         "consultar": "read",
     }
+
+
+def test_miner_for_some_actions_gives_them_the_same_items_and_the_others_none():
+    sessions = refunds(60)
+    some = Miner(sessions, only=["refund_order"])
+    assert some.items("refund_order") == Miner(sessions).items("refund_order") != []
+    assert some.items("get_order") == some.items(None) == []

@@ -76,7 +76,7 @@ def command(
         check_key(store, settings)
         selection = _read(batch, files, settings, RejectReport(settings.state_dir / "rejected.jsonl"))
         found = _read_labels(batch, label_files, settings)
-        batch.drain()
+        batch.draft()
         revealed = batch.learn(found, label_budget)
         if label_budget is not None:
             say(f"Revealed the labels of {counted(revealed, 'session')}.")

@@ -95,18 +95,19 @@ def _labels_changed(entry: Entry, mark: tuple[int, float] | None, now: float) ->
 
 def review_file(
     db: Connection, keys: Mapping[str, Sequence[int]], settings: Settings, now: float
-) -> tuple[Selection, list[Snapshot], Effects]:
-    """Ask for a draft of each cluster of a file, given the keys of its sessions by agent."""
+) -> tuple[Selection, list[tuple[Snapshot, Effects]]]:
+    """Given the keys of a file's sessions by agent: each agent's snapshot, and what asks for its drafts."""
     windows: dict[str, Window] = {agent: file_window(db, agent, keys[agent], settings, now) for agent in keys}
     counts = {Cluster(w.agent, action): part.rows for w in windows.values() for action, part in w.clusters.items()}
     selection = select(counts, settings)
-    taken, effects = [], Effects()
+    requests = []
     for agent, clusters in _by_agent(selection.chosen).items():
-        taken.append(take_snapshot(db, windows[agent], settings, idle_before=inf))
-        effects.add(_announce(taken[-1], dict.fromkeys(clusters, "asked"), selection, now))
+        snapshot = take_snapshot(db, windows[agent], settings, idle_before=inf)
+        effects = _announce(snapshot, dict.fromkeys(clusters, "asked"), selection, now)
         entries = {cluster: Entry(selection.rows[cluster], now) for cluster in clusters}
         effects.writes.append(partial(schedule.save, entries=entries))
-    return selection, taken, effects
+        requests.append((snapshot, effects))
+    return selection, requests
 
 
 def _by_agent(clusters: Iterable[Cluster]) -> dict[str, list[Cluster]]:

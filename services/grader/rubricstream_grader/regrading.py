@@ -23,10 +23,9 @@ def regrade(store: Store, keys: Iterable[int], rubrics: RubricSet, now: float) -
         with store.read() as db:
             known = {progress.key: progress for progress in graded.progress(db, group)}
             earlier = graded.of_rows(db, known)
-            outlines = {outline.key: outline for outline in sessions.outlines(db, group)}
-            for session in sessions.load(db, group):
-                key, before = session.key, known.get(session.key)
-                times = {id_: at for h in outlines[key].headers for id_, at in zip(h.ids, h.times, strict=True)}
+            for session, outline in sessions.load_with_outlines(db, group):
+                key, before = outline.key, known.get(outline.key)
+                times = {id_: at for h in outline.headers for id_, at in zip(h.ids, h.times, strict=True)}
                 of_rows, whole = grade_session(session, rubrics)
                 yield [*of_rows, whole]
                 timed = [(times[verdict.id or ""], verdict) for verdict in of_rows]
@@ -37,7 +36,7 @@ def regrade(store: Store, keys: Iterable[int], rubrics: RubricSet, now: float) -
                     whole = replace(whole, revision=before.verdict.revision + 1)
                 withdrawn += earlier.get(key, [])
                 fresh.append(Part(key, 0, list(times), timed))
-                rows, began = outlines[key].rows, min(times.values())
+                rows, began = outline.rows, min(times.values())
                 ended = Progress(key, session.agent, session.id, 0, rows, began, now, open=False, verdict=whole)
                 changed.append(ended._replace(actions=graded.with_actions("", timed)))
         counts = tally([timed for part in fresh for timed in part.verdicts])

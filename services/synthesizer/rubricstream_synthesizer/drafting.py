@@ -9,6 +9,7 @@ from rubricstream.sessions import Session, Split
 from rubricstream_synthesizer.mining import Miner
 
 FOLDS = 3
+_RARE = 0.1
 
 
 class Drafter:
@@ -53,11 +54,23 @@ class Drafter:
 
     @cached_property
     def _whole_miner(self) -> Miner:
-        return Miner(self.sample.sessions())
+        return Miner(self.sample.sessions(), self._rare_actions)
 
     @cached_property
     def _fold_miners(self) -> Sequence[Miner]:
-        return [Miner([s for s in self.sample.sessions() if s.group % FOLDS != fold]) for fold in range(FOLDS)]
+        sessions = self.sample.sessions()
+        return [Miner([s for s in sessions if s.group % FOLDS != fold], self._rare_actions) for fold in range(FOLDS)]
+
+    @cached_property
+    def _rare_actions(self) -> set[str] | None:
+        """The clusters that are too small to hold sessions out, if they occur in few sessions.
+
+        They can then add few false alarms, and are mined alone. Otherwise they must compete with all for the allowance.
+        """
+        small = {action for action in self.sample.actions if not self.sample.can_hold_out(action)}
+        touched = {session.key for action in small for session in self.sample.sessions(action)}
+        is_rare = len(touched) <= _RARE * len(self.sample.sessions())
+        return small if is_rare and self.sample.can_hold_out(None) else None
 
 
 def _established(parent: Rubric | None) -> list[Item]:

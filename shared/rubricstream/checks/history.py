@@ -1,38 +1,20 @@
 """What came earlier in a session. Each index is built when a check first asks, and reads each row once."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
 
 from rubricstream.checks.errors import erred, is_reply
+from rubricstream.checks.words import WordPile, spaced, spaced_json, words
+from rubricstream.intake.values import encode
 from rubricstream.rows import Row
 
 Index = TypeVar("Index")
 
-_encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
-_WORD_BYTES = bytes(byte if byte < 128 and chr(byte).isalnum() else 32 for byte in range(256)).lower()
-
-
-def words(value: Any) -> list[bytes]:
-    """The runs of ASCII letters and digits in a value, in lower case. So `#W123` is found in `订单w123号`."""
-    if type(value) is str:
-        return value.encode().translate(_WORD_BYTES).split()
-    return _json_words(_encode(value))
-
-
-def is_among(value: Any, known: set[bytes]) -> bool:
-    wanted = words(value)
-    return bool(wanted) and known.issuperset(wanted)
-
-
-def _json_words(encoded: bytes) -> list[bytes]:
-    if b"\\" in encoded:
-        encoded = encoded.replace(b"\\\\", b" ").replace(b"\\n", b" ").replace(b"\\t", b" ")
-    return encoded.translate(_WORD_BYTES).split()
 
 
 def objects_in(value: Any) -> Iterator[dict[str, Any]]:
@@ -60,7 +42,8 @@ class History:
         self.answered = False
         """Whether the user's latest turn came after a reply, with no reply since."""
         self._by_action: dict[str, list[Row]] = {}
-        self._indexes: dict[tuple[str, ...], list[Any]] = {}
+        self._indexes: dict[Hashable, list[Any]] = {}
+        self._encoded: dict[int, bytes] = {}
         self._judged: tuple[Row | None, bool] = (None, False)
         for row in rows:
             self.add(row)
@@ -88,7 +71,7 @@ class History:
         return self._judged[1]
 
     def index(
-        self, name: tuple[str, ...], rows: list[Row], start: Callable[[], Index], absorb: Callable[[Index, Row], object]
+        self, name: Hashable, rows: list[Row], start: Callable[[], Index], absorb: Callable[[Index, Row], object]
     ) -> Index:
         """The index called `name`, after it has absorbed those of `rows` that it had not yet seen."""
         entry = self._indexes.get(name)
@@ -104,18 +87,22 @@ class History:
     def user_words(self) -> set[bytes]:
         return self.index(("user",), self.turns, set, _absorb_words)
 
-    def response_words(self, action: str | None = None) -> set[bytes]:
+    def response_words(self, action: str | None = None) -> WordPile:
         """The words of all results, or of one action's."""
-        if action is None:
-            return self.index(("responses",), self.results, set, _absorb_words)
-        return self.index(("responses", action), self.results_of(action), set, _absorb_words)
+        rows = self.results if action is None else self.results_of(action)
+        return self.index(("responses", action), rows, WordPile, self._absorb_result)
 
     def argument_words(self, action: str) -> set[bytes]:
         return self.index(("arguments", action), self.results_of(action), set, _absorb_argument_words)
 
     def field_words(self, key: str) -> set[bytes]:
         """The words that results held under this key, at any depth."""
-        return self.index(("field", key), self.results, set, _field_absorber(key))
+
+        def absorb(index: set[bytes], row: Row) -> None:
+            if found := self._held(row, key):
+                index.update(spaced_json(b" ".join(found)).split())
+
+        return self.index(("field", key), self.results, set, absorb)
 
     def results_of(self, action: str) -> list[Row]:
         return self._by_action.get(action, [])
@@ -127,12 +114,18 @@ class History:
     def record(self, key: str, value: str | int) -> dict[str, Any] | None:
         """What results last said of the record whose `key` has this value."""
 
-        def absorb(records: dict[str | int, dict[str, Any]], row: Row) -> None:
-            for record in objects_in(row.response) if _encode(key) in _encode(row.response) else ():
-                if type(identity := record.get(key)) in (str, int):
-                    records.setdefault(identity, {}).update(record)  # type: ignore[arg-type]
+        def file(mentions: dict[bytes, list[Row]], row: Row) -> None:
+            for held in set(self._held(row, key)):
+                mentions.setdefault(held, []).append(row)
 
-        return self.index(("records", key), self.results, dict, absorb).get(value)
+        def absorb(record: dict[str, Any], row: Row) -> None:
+            for each in objects_in(row.response):
+                if each.get(key) == value and type(each[key]) is type(value):
+                    record.update(each)
+
+        mentions: dict[bytes, list[Row]] = self.index(("mentions", key), self.results, dict, file)
+        rows = mentions.get(encode(value))
+        return (rows and self.index(("record", key, value), rows, dict, absorb)) or None
 
     def same_call(self, row: Row) -> Row | None:
         """An earlier call with the same arguments that did not err, unless a later one changed that record again."""
@@ -141,6 +134,16 @@ class History:
         latest: dict[bytes, Row] = self.index(("calls", row.action), earlier, dict, _absorb_call)
         found = latest.get(_target(row))
         return found if found is not None and found.arguments == row.arguments else None
+
+    def _absorb_result(self, pile: WordPile, row: Row) -> None:
+        pile.add(spaced(row.response) if type(row.response) is str else spaced_json(self._json_of(row)))
+
+    def _held(self, row: Row, key: str) -> list[bytes]:
+        """The JSON of what a result holds under a key. Searching it is several times quicker than walking it."""
+        return [] if type(row.response) is str else _finder(key)(self._json_of(row))
+
+    def _json_of(self, row: Row) -> bytes:
+        return self._encoded.get(id(row)) or self._encoded.setdefault(id(row), encode(row.response))
 
 
 def _absorb_words(index: set[bytes], row: Row) -> None:
@@ -166,12 +169,5 @@ def _target(row: Row) -> bytes:
 
 
 @lru_cache(maxsize=1024)
-def _field_absorber(key: str) -> Callable[[set[bytes], Row], None]:
-    # Searching the encoded response is several times quicker than walking it.
-    find = re.compile(re.escape(_encode(key)) + rb':("[^"]*"|\[[^\]{]*|-?[\d.]+)').findall
-
-    def absorb(index: set[bytes], row: Row) -> None:
-        if type(row.response) is not str:
-            index.update(_json_words(b" ".join(find(_encode(row.response)))))
-
-    return absorb
+def _finder(key: str) -> Callable[[bytes], list[bytes]]:
+    return re.compile(re.escape(encode(key)) + rb':("[^"\\]*+(?:\\.[^"\\]*+)*+"|\[[^\]{]*|-?[\d.]+)').findall

@@ -7,8 +7,9 @@ from pydantic import Field
 
 from rubricstream.checks.base import IDLE, Kind, Name, Phrases, Result, Roles, Test, Wording, listed
 from rubricstream.checks.fields import FieldPath, label, reader, root, show, text_of
-from rubricstream.checks.history import History, words
+from rubricstream.checks.history import History
 from rubricstream.checks.text import phrase_finder
+from rubricstream.checks.words import words
 from rubricstream.rows import Row
 
 

@@ -7,7 +7,8 @@ from pydantic import Field, model_validator
 
 from rubricstream.checks.base import IDLE, FieldKind, Name, Result, Roles, Test, Wording, listed, sentence
 from rubricstream.checks.fields import show
-from rubricstream.checks.history import History, words
+from rubricstream.checks.history import History
+from rubricstream.checks.words import words
 from rubricstream.rows import Row
 
 
@@ -53,11 +54,11 @@ class Sourced(FieldKind, frozen=True):
                 if history.field_words(key).issuperset(wanted):
                     return None
             for action in actions:
-                if history.response_words(action).issuperset(wanted):
+                if history.response_words(action).holds(wanted):
                     return None
             if user and history.user_words().issuperset(wanted):
                 return None
-            if anywhere and history.response_words().issuperset(wanted):
+            if anywhere and history.response_words().holds(wanted):
                 return None
             return f"{self.what} {show(value)} {self._absence(history, wanted)}"
 
@@ -66,7 +67,7 @@ class Sourced(FieldKind, frozen=True):
     def _absence(self, history: History, wanted: list[bytes]) -> str:
         if not self.responses:
             return "is nothing that the user said"
-        if self.narrow and history.response_words().issuperset(wanted):
+        if self.narrow and history.response_words().holds(wanted):
             places = [*(f"as {key}" for key in self.keys), *(f"from {action}" for action in self.actions)]
             return f"appears in an earlier response, but never {listed(places, 'or')}"
         return "appears in no earlier response" + (" and no user turn" if self.user and history.turns else "")

@@ -21,8 +21,9 @@ from rubricstream.checks.base import (
 )
 from rubricstream.checks.errors import erred, is_reply
 from rubricstream.checks.fields import FieldPath, label, reader, show, text_of
-from rubricstream.checks.history import History, words
+from rubricstream.checks.history import History
 from rubricstream.checks.text import phrase_finder
+from rubricstream.checks.words import words
 from rubricstream.rows import Row
 
 Ending = Literal["reply", "question", "call", "error", "handoff", "user"]

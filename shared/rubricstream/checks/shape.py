@@ -8,7 +8,8 @@ from pydantic import Field, FiniteFloat, model_validator
 
 from rubricstream.checks.base import IDLE, UNKNOWN, FieldKind, Result, Roles, Scalar, Test, Wording, listed, sentence
 from rubricstream.checks.fields import leaf, parent, reader, show, steps
-from rubricstream.checks.history import History, is_among
+from rubricstream.checks.history import History
+from rubricstream.checks.words import is_among
 from rubricstream.rows import Row
 
 JsonType = Literal["string", "integer", "number", "boolean", "array", "object", "null"]

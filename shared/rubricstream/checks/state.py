@@ -7,7 +7,8 @@ from pydantic import Field
 
 from rubricstream.checks.base import IDLE, FieldKind, Name, Result, Roles, Scalar, Test, Wording, listed, slug
 from rubricstream.checks.fields import FieldPath, label, reader, show
-from rubricstream.checks.history import History, words
+from rubricstream.checks.history import History
+from rubricstream.checks.words import words
 from rubricstream.rows import Row
 
 

@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Literal, Self
 
 from rubricstream.checks.base import IDLE, FieldKind, Phrases, Result, Roles, Test, Wording, listed, sentence, slug
 from rubricstream.checks.fields import FieldPath, show, text_of
-from rubricstream.checks.history import History, words
+from rubricstream.checks.history import History
+from rubricstream.checks.words import words
 from rubricstream.rows import Row
 
 _AMOUNT = re.compile(r"[$€£¥₹] ?(\d{1,3}(?:,\d{3})+|\d+)")
@@ -86,7 +87,7 @@ class Grounded(FieldKind, frozen=True):
                 return IDLE
             known = history.response_words()
             for word in quoted:
-                if word not in known and word not in history.user_words():
+                if not known.holds([word]) and word not in history.user_words():
                     return (
                         f"the {noun} {word.decode()[:80]} in {self.subject} appears in no earlier response or user turn"
                     )

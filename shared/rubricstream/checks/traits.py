@@ -11,11 +11,12 @@ import msgspec
 from rubricstream.checks.base import Roles
 from rubricstream.checks.errors import erred, is_reply
 from rubricstream.checks.fields import text_of
-from rubricstream.checks.history import History, words
+from rubricstream.checks.history import History
 from rubricstream.checks.names import looks_like_id, name_words
 from rubricstream.checks.outcome import is_empty
 from rubricstream.checks.phrases import leaves, normal, plain_text
 from rubricstream.checks.text import ids_in
+from rubricstream.checks.words import words
 from rubricstream.rows import Row
 
 Sort = Literal["calls", "replies", "turns"]

@@ -52,7 +52,9 @@ _TOKENS = "|".join(
 )
 _WEBHOOK = r"(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/"
 _LETTERS = r"A-Za-z\u00c0-\u052f"
-_AT_DOMAIN = re.compile(rf"(?:@|%40)(?=(?!\dx\.)(?:[{_LETTERS}0-9-]{{1,63}}+\.){{1,8}}[{_LETTERS}]{{2}})")
+_DOMAIN = rf"(?=(?!\dx\.)(?:[{_LETTERS}0-9-]{{1,63}}+\.){{1,8}}[{_LETTERS}]{{2}})"
+# A pattern that starts with one fixed character is found several times sooner.
+_AT_DOMAIN, _ANY_AT_DOMAIN = re.compile(f"@{_DOMAIN}"), re.compile(f"(?:@|%40){_DOMAIN}")
 _MAILBOX = rf"(?:[{_LETTERS}0-9_.+-](?!(?<=[nrt])\\))+"
 _MAILBOX_BACKWARDS = re.compile(rf"{_MAILBOX}(?:'(?=[oOdD]){_MAILBOX})?")
 _LONGEST_MAILBOX = 128
@@ -102,7 +104,7 @@ def _bearer(value: str) -> str | None:
 def _mailboxes(text: str) -> Iterator[tuple[int, int]]:
     """Reads backwards from each @, which is many times quicker than trying every word."""
     earliest = 0
-    for at in _AT_DOMAIN.finditer(text):
+    for at in (_ANY_AT_DOMAIN if "%40" in text else _AT_DOMAIN).finditer(text):
         end = at.start()
         found = _MAILBOX_BACKWARDS.match(text[max(earliest, end - _LONGEST_MAILBOX) : end][::-1])
         if found and found[0] != "tig":  # git@host names no person

@@ -77,11 +77,10 @@ class RowParser:
             not session_id or (ends is not None and bool(read_flag(ends, "session_end"))),
             extra,
         )
-        text = self._checked_json(row)
-        redacted = self.redactor.row(row, text)
+        redacted, text = self.redactor.row(row, self._checked_json(row))
         if redacted is not row:
             # A stand-in can be longer than what it replaces.
-            self._check_size(text := encode(redacted))
+            self._check_size(text)
         return redacted, text
 
     def _name(self, value: object, field: str) -> str | None:

@@ -54,17 +54,19 @@ class Redactor:
         # A user's pattern is written for plain text and may miss it in JSON, and a row's JSON has no field names.
         self._reads_all = bool(self._patterns) or any(map(self._is_private, _PRIVATE_FIELDS))
 
-    def row(self, row: Row, text: bytes) -> Row:
-        """The row without its private parts, or the same object if it has none. `text` is its JSON."""
+    def row(self, row: Row, text: bytes) -> tuple[Row, bytes]:
+        """A row and its JSON without their private parts, or the same objects if there are none."""
         hits = self._scan(text)
         if not self._reads_all:
             if hits is None:
-                return row
+                return row, text
             if hits == self._only_emails:
                 # By far the commonest case, and one in which JSON reads like plain text.
-                return _decode_row(self._replace(EMAIL, text.decode(), {}))
+                text = self._replace(EMAIL, text.decode(), {}).encode()
+                return _decode_row(text), text
         values = self._fields(_PRIVATE_FIELDS, [getattr(row, field) for field in _PRIVATE_FIELDS])
-        return msgspec.structs.replace(row, **dict(zip(_PRIVATE_FIELDS, values, strict=True)))
+        row = msgspec.structs.replace(row, **dict(zip(_PRIVATE_FIELDS, values, strict=True)))
+        return row, encode(row)
 
     def redact(self, value: Any, field: str = "") -> Any:
         """A JSON value without its private parts. The given value is not changed."""

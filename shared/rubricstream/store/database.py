@@ -86,4 +86,7 @@ def _prepare_postgres(connection: "psycopg.Connection", _record: object) -> None
 
 def _prepare_sqlite(connection: sqlite3.Connection, _record: object) -> None:
     connection.isolation_level = None
+    # Sessions are blobs of several kilobytes. The size holds only for a new file, and must come first.
+    connection.execute("PRAGMA page_size=16384")
     connection.execute("PRAGMA journal_mode=WAL")
+    connection.execute("PRAGMA cache_size=-16384")

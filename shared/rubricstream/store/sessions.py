@@ -37,6 +37,7 @@ chunks = Table(
     Column("body", LargeBinary, nullable=False),
 )
 
+_OUTLINED = (chunks.c.header, chunks.c.size, chunks.c.stored_at)
 _encode = msgspec.msgpack.Encoder().encode
 _header = msgspec.msgpack.Decoder(Header).decode
 
@@ -74,22 +75,39 @@ def append(db: Connection, placed: Sequence[tuple[int, Chunk]], now: float) -> N
 
 
 def outlines(db: Connection, keys: Iterable[int]) -> Iterator[Outline]:
-    for key, parts in _by_session(db, keys, chunks.c.header, chunks.c.size, chunks.c.stored_at):
-        headers = [_header(part.header) for part in parts]
-        last = parts[-1]
-        yield Outline(key, headers, last.start + len(headers[-1].ids), sum(part.size for part in parts), last.stored_at)
+    return (_outline(key, parts) for key, parts in _by_session(db, keys, *_OUTLINED))
 
 
 def arrivals(db: Connection, keys: Iterable[int]) -> Iterator[tuple[int, dict[int, rows.Row]]]:
     """Each stored session's rows, by the order in which they arrived. Retention leaves gaps."""
-    for key, parts in _by_session(db, keys, chunks.c.body):
-        yield key, {place: row for part in parts for place, row in enumerate(unpack(part.body), part.start)}
+    return ((key, _arrived(parts)) for key, parts in _by_session(db, keys, chunks.c.body))
 
 
 def load(db: Connection, keys: Iterable[int]) -> Iterator[Session]:
     """Those of the sessions that are stored."""
-    for _, arrived in arrivals(db, keys):
-        yield Session.of(arrived.values(), cut=max(arrived) >= len(arrived))
+    return (_session(arrived) for _, arrived in arrivals(db, keys))
+
+
+def load_with_outlines(db: Connection, keys: Iterable[int]) -> Iterator[tuple[Session, Outline]]:
+    for key, parts in _by_session(db, keys, *_OUTLINED, chunks.c.body):
+        yield _session(_arrived(parts)), _outline(key, parts)
+
+
+def _outline(key: int, parts: list[Row[Any]]) -> Outline:
+    headers = [_header(part.header) for part in parts]
+    last = parts[-1]
+    return Outline(key, headers, last.start + len(headers[-1].ids), sum(part.size for part in parts), last.stored_at)
+
+
+def _arrived(parts: list[Row[Any]]) -> dict[int, rows.Row]:
+    arrived: dict[int, rows.Row] = {}
+    for part in parts:
+        arrived.update(enumerate(unpack(part.body), part.start))
+    return arrived
+
+
+def _session(arrived: dict[int, rows.Row]) -> Session:
+    return Session.of(arrived.values(), cut=max(arrived) >= len(arrived))
 
 
 def find_rows(db: Connection, ids: Set[str], since: float) -> Iterator[tuple[str, int, str]]:

@@ -1,13 +1,12 @@
 """Candidates that tie a call to what came before it: sources of values, earlier steps, the state of a record."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import permutations
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from rubricstream.checks import History
-from rubricstream.checks.fields import leaf, reader, text_of
-from rubricstream.checks.history import objects_in, words
+from rubricstream.checks.fields import leaf, reader
+from rubricstream.checks.history import objects_in
 from rubricstream.checks.names import (
     is_field_name,
     is_quotable,
@@ -20,42 +19,33 @@ from rubricstream.checks.order import After, Agreed, NoRepeat
 from rubricstream.checks.provenance import Sourced
 from rubricstream.checks.state import HasState, InRecord
 from rubricstream.checks.text import Grounded
+from rubricstream.checks.words import words
 from rubricstream.rows import Row
 from rubricstream.sessions import Session
 from rubricstream_synthesizer.mining.candidates import Candidate, replay
+from rubricstream_synthesizer.mining.reads import Reads
 from rubricstream_synthesizer.mining.sample import TOLERANCE, Column, Sample
 
 _ID_FIELDS = 8
 _VALUES_PER_ROW = 10
 _EARLIER_STEPS = 4
 _RECENT_ACTIONS = 50
-_READS_COMPARED = 100
 _CONSENT = ("yes", "confirm", "proceed", "go ahead", "please")
 
 Place = tuple[str, str]
 """Where a value was seen: ("key", its name) or ("action", its name)."""
 
 
-def propose(sessions: Sequence[Session], samples: Mapping[str, Sample]) -> dict[str, list[Candidate]]:
-    observers = {action: _Observer(sample) for action, sample in samples.items()}
-    for _, row, history in replay(sessions, (sample for sample in samples.values() if sample.role != "reply")):
+def propose(
+    sessions: Sequence[Session], samples: Mapping[str, Sample], actions: Collection[str]
+) -> dict[str, list[Candidate]]:
+    """The candidates of these actions. `samples` are those of all."""
+    observers = {action: _Observer(samples[action]) for action in actions}
+    for _, row, history in replay(sessions, (samples[action] for action in actions if samples[action].role != "reply")):
         if not history.cut and samples[row.action].is_usable(row):
             observers[row.action].observe(row, history)
-    base_rates, alternatives = _BaseRates(samples), _alternatives(samples)
-    return {action: list(observer.candidates(base_rates, alternatives)) for action, observer in observers.items()}
-
-
-def _alternatives(samples: Mapping[str, Sample]) -> dict[str, str]:
-    """For a read, another that does the same job: it returns the same things, and sessions seldom use both."""
-    reads = [sample for sample in samples.values() if sample.role == "read" and len(sample.good) >= 5][:_READS_COMPARED]
-    results = {sample.action: {text_of(row.response) for _, row in sample.good if row.response} for sample in reads}
-    users = {sample.action: {session for session, _ in sample.good} for sample in reads}
-    alternatives = {}
-    for action, other in permutations(results, 2):
-        alike = len(results[action] & results[other]) >= 2 or name_words(action)[:3] == name_words(other)[:3] != []
-        if alike and len(users[action] & users[other]) * 4 < min(len(users[action]), len(users[other])):
-            alternatives[action] = other
-    return alternatives
+    reads = Reads(samples.values())
+    return {action: list(observer.candidates(reads)) for action, observer in observers.items()}
 
 
 def _is_reference(path: str, column: Column) -> bool:
@@ -72,18 +62,6 @@ def _absorb_places(index: dict[str | int, set[Place]], row: Row) -> None:
             for value in held if type(held) is list else (held,):
                 if type(value) in (str, int):
                     index.setdefault(value, set()).add(("key", key))
-
-
-class _BaseRates:
-    """How common a state is among all the records that the agent reads."""
-
-    def __init__(self, samples: Mapping[str, Sample]) -> None:
-        reads = [row for sample in samples.values() if sample.role == "read" for _, row in sample.good[:300]]
-        self._records = [record for row in reads for record in objects_in(row.response)]
-
-    def of(self, key: str, attribute: str, values: tuple[Any, ...]) -> float:
-        states = [record[attribute] for record in self._records if key in record and attribute in record]
-        return sum(state in values for state in states) / len(states) if states else 1.0
 
 
 class _Observer:
@@ -112,7 +90,7 @@ class _Observer:
                 found = set(places.get(value, ()))
                 for _, key in sorted(found):
                     self._observe_record(path, key, value, history)
-                found.update(("action", each) for each in actions if history.response_words(each).issuperset(wanted))
+                found.update(("action", each) for each in actions if history.response_words(each).holds(wanted))
                 if history.user_words().issuperset(wanted):
                     found.add(("user", ""))
                 self._places[path].append(found)
@@ -130,19 +108,19 @@ class _Observer:
             if type(state) in (str, bool):
                 self._states.setdefault((path, key, attribute), Counter())[state] += 1
 
-    def candidates(self, base_rates: _BaseRates, alternatives: Mapping[str, str]) -> Iterator[Candidate]:
+    def candidates(self, reads: Reads) -> Iterator[Candidate]:
         role = self._sample.role
         if role == "reply":
             yield Candidate(Grounded(what="ids"), worth=3, support=20)
             yield Candidate(Grounded(what="amounts"), worth=2, support=20)
             return
         yield from self._sources()
-        yield from self._steps(alternatives)
+        yield from self._steps(reads)
         if role == "write":
             yield Candidate(NoRepeat(), worth=8, support=3)
             yield Candidate(Agreed(), worth=2, support=20)
             yield Candidate(Agreed(phrases=_CONSENT), worth=2, support=20)
-            yield from self._linked(base_rates)
+            yield from self._linked(reads)
 
     def _sources(self) -> Iterator[Candidate]:
         for path, places in self._places.items():
@@ -153,14 +131,14 @@ class _Observer:
                 keys, actions = (tuple(sorted(name for sort, name in cover if sort == of)) for of in ("key", "action"))
                 yield Candidate(Sourced(field=path, keys=keys, actions=actions), worth=8.5, support=3)
 
-    def _steps(self, alternatives: Mapping[str, str]) -> Iterator[Candidate]:
+    def _steps(self, reads: Reads) -> Iterator[Candidate]:
         usual = (1 - TOLERANCE) * self._rows
         steps = [action for action, count in self._earlier.items() if count >= usual and action != self._sample.action]
         for action in sorted(steps, key=lambda action: (-self._earlier[action], action))[:_EARLIER_STEPS]:
             same = max(self._readers, key=lambda path: self._earlier_for[action, path], default=None)
             if same and self._earlier_for[action, same] >= usual:
                 yield Candidate(After(actions=(action,), same=same), worth=7.5, support=4)
-            other = alternatives.get(action, self._sample.action)
+            other = reads.alternative_to(action) or self._sample.action
             check = After(actions=(action,) if other == self._sample.action else tuple(sorted((action, other))))
             # A step that supplies an argument is no chance, and so needs few sessions. Any other may be a habit.
             supplies = any(
@@ -168,7 +146,7 @@ class _Observer:
             )
             yield Candidate(check, worth=6.5 if self._sample.role == "write" else 4, support=4 if supplies else 10)
 
-    def _linked(self, base_rates: _BaseRates) -> Iterator[Candidate]:
+    def _linked(self, reads: Reads) -> Iterator[Candidate]:
         keys = {
             path: min(found, key=lambda key: (-found[key], key != leaf(path), key))
             for path, found in self._record_keys.items()
@@ -179,7 +157,11 @@ class _Observer:
                 continue
             values = tuple(sorted((state for state in seen if seen[state] > TOLERANCE * seen.total()), key=str))
             # A state is a condition for the call only if many records are in another.
-            if 0 < len(values) <= 2 and all(map(is_quotable, values)) and base_rates.of(key, attribute, values) <= 0.75:
+            if (
+                0 < len(values) <= 2
+                and all(map(is_quotable, values))
+                and reads.base_rate(key, attribute, values) <= 0.75
+            ):
                 check = HasState(field=path, key=key, attribute=attribute, values=values)
                 yield Candidate(check, worth=7.2, support=20)
         for owner, key in keys.items():

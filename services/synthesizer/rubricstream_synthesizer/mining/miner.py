@@ -1,6 +1,6 @@
 """Mining for one agent: propose checks, try them on its rows, keep what the false-alarm budget affords."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
 from rubricstream.checks import ActionRole, History
@@ -28,7 +28,9 @@ _MINED_ITEMS = MAX_ITEMS - 2
 class Miner:
     """All of an agent's clusters are mined together, once, since they share one budget of false alarms."""
 
-    def __init__(self, sessions: Iterable[Session]) -> None:
+    def __init__(self, sessions: Iterable[Session], only: Collection[str] | None = None) -> None:
+        """With `only`, no other action and no session rubric gets items."""
+        self._only = only
         self._sessions = sorted(sessions, key=lambda session: (session.key, session.id))
         by_action: dict[str, list[tuple[int, Row]]] = {}
         for number, session in enumerate(self._sessions):
@@ -84,7 +86,8 @@ class Miner:
 
     @cached_property
     def _chosen(self) -> dict[str | None, list[Candidate]]:
-        linked = links.propose(self._sessions, self._samples)
+        mined = {action: each for action, each in self._samples.items() if self._only is None or action in self._only}
+        linked = links.propose(self._sessions, self._samples, mined)
         for_rows = {
             action: [
                 *shapes.outcomes(sample),
@@ -93,12 +96,13 @@ class Miner:
                 *linked[action],
                 *cases.propose(sample),
             ]
-            for action, sample in self._samples.items()
+            for action, sample in mined.items()
         }
         try_on_rows(for_rows, self._samples, self._sessions, self.roles)
-        for_sessions = list(habits.propose(list(self._histories.values()), self._samples))
-        try_on_sessions(for_sessions, self._histories, self.roles)
-        candidates: dict[str | None, list[Candidate]] = {None: for_sessions}
+        candidates: dict[str | None, list[Candidate]] = {}
+        if self._only is None:
+            candidates[None] = list(habits.propose(list(self._histories.values()), self._samples))
+            try_on_sessions(candidates[None], self._histories, self.roles)
         candidates.update(for_rows.items())
         rows = sum(len(sample.good) * sample.scale for sample in self._samples.values())
         scales = {action: sample.scale for action, sample in self._samples.items()}
@@ -109,7 +113,7 @@ class Miner:
 def _requests(sessions: Sequence[Session]) -> list[Request]:
     # An opening that most sessions share is a fixed prompt, and says nothing of what was asked.
     varied = len({session.group for session in sessions}) * 10 > len(sessions)
-    return [Request(each.group if varied else each.key, History(each.rows).user_words()) for each in sessions]
+    return [Request(each.group if varied else each.key, each) for each in sessions]
 
 
 def _sample(action: str, rows: list[tuple[int, Row]], requests: list[Request]) -> Sample:

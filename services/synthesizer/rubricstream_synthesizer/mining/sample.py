@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
-from rubricstream.checks import ActionRole
+from rubricstream.checks import ActionRole, History
 from rubricstream.checks.errors import erred, reads_as_error
 from rubricstream.checks.fields import child
 from rubricstream.checks.names import is_field_name
 from rubricstream.rows import Row
+from rubricstream.sessions import Session
 
 TOLERANCE = 0.05
 """Logs hold mistakes too: what all but this share of rows do is usual."""
@@ -19,12 +20,17 @@ _ELEMENTS = 10
 _KEYS = 40
 
 
-class Request(NamedTuple):
+@dataclass
+class Request:
     """What a session's user wanted."""
 
     group: int
     """Equal for runs of one request, which are one witness and not several."""
-    words: set[bytes]
+    session: Session
+
+    @cached_property
+    def words(self) -> set[bytes]:
+        return History(self.session.rows).user_words()
 
 
 @dataclass

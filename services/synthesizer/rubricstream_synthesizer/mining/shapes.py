@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from rubricstream.checks.fields import leaf, parent, root, steps, text_of
-from rubricstream.checks.history import is_among
 from rubricstream.checks.names import is_quotable, looks_like_id, names_identity, names_particulars
 from rubricstream.checks.outcome import Echoes, NoError, NoErrorText, NotEmpty, is_empty
 from rubricstream.checks.provenance import Sourced
@@ -22,6 +21,7 @@ from rubricstream.checks.shape import (
     type_of,
 )
 from rubricstream.checks.text import Contains
+from rubricstream.checks.words import is_among
 from rubricstream.intake import holds_stand_in
 from rubricstream_synthesizer.mining.candidates import Candidate
 from rubricstream_synthesizer.mining.sample import TOLERANCE, Column, Sample

@@ -1,0 +1,37 @@
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rubricstream.checks import History
+from rubricstream.checks.history import objects_in
+from rubricstream.checks.words import WordPile, spaced, words
+from tests.support.shop import call
+
+TEXT = st.text("ab1 _é", max_size=12)
+SCALARS = st.sampled_from(["1", 1, -1, 12, 1.5, True, None, "", 'a"b', "a\\", "é", '"id":1'])
+VALUES = st.recursive(
+    SCALARS, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["id", "x", "y"]), inner)
+)
+
+
+@settings(derandomize=True, max_examples=60)
+@given(st.lists(st.tuples(TEXT, st.lists(TEXT, max_size=30)), max_size=8))
+def test_word_pile_searched_or_split_answers_as_a_set_would(turns):
+    pile, known = WordPile(), set()
+    for text, questions in turns:
+        pile.add(spaced(text))
+        known.update(words(text))
+        for wanted in map(words, questions * 3):
+            assert pile.holds(wanted) == known.issuperset(wanted)
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.lists(VALUES, max_size=5))
+def test_record_as_results_come_is_what_walking_them_all_gives(responses):
+    history, records = History(), {}
+    for response in responses:
+        history.add(call("get", response=response))
+        for each in objects_in(response):
+            if type(each.get("id")) in (str, int):
+                records.setdefault(each["id"], {}).update(each)
+        for identity in ("1", 1, -1, 12, "", 'a"b', "a\\", "é", "other"):
+            assert history.record("id", identity) == records.get(identity)
