@@ -3,6 +3,8 @@ from hypothesis import strategies as st
 
 from rubricstream.checks import History
 from rubricstream.checks.history import objects_in
+from rubricstream.checks.phrases import tokens
+from rubricstream.checks.reading import Reading
 from rubricstream.checks.words import WordPile, spaced, words
 from tests.support.shop import call
 
@@ -35,3 +37,17 @@ def test_record_as_results_come_is_what_walking_them_all_gives(responses):
                 records.setdefault(each["id"], {}).update(each)
         for identity in ("1", 1, -1, 12, "", 'a"b', "a\\", "é", "other"):
             assert history.record("id", identity) == records.get(identity)
+
+
+@settings(derandomize=True, max_examples=300)
+@given(st.text("ab1_-'./@ \n\t\x1c!", max_size=14))
+def test_tokens_of_ascii_text_are_those_that_it_has_beside_other_letters(text):
+    assert [*tokens(text), "é"] == tokens(f"{text} é")
+
+
+def test_shared_reading_after_a_new_row_is_made_again():
+    history, roles = History([call("get")]), {"get": "read"}
+    first = Reading.shared(history, roles)
+    assert Reading.shared(history, roles) is first
+    history.add(call("get"))
+    assert Reading.shared(history, roles).of_role("read") == 0b11

@@ -6,7 +6,8 @@ from pydantic import ValidationError
 from rubricstream.checks import History, compile_check, describe
 from rubricstream.checks.count import Count, Mined
 from rubricstream.checks.outcome import NoError
-from rubricstream.checks.traits import TRAITS, Reading
+from rubricstream.checks.reading import Reading
+from rubricstream.checks.traits import TRAITS
 from rubricstream.grading import RubricSet, grade_session
 from rubricstream.grading.compiled import risk_of
 from rubricstream.rows import Row
@@ -73,7 +74,9 @@ def breach(check, story=STORY, cut=False):
 
 @pytest.mark.parametrize("trait", TRAITS)
 def test_trait_marks_exactly_its_rows(trait):
-    assert Reading(History(STORY.rows), ROLES).having(trait) == sum(1 << place for place in ROWS_WITH[trait])
+    assert Reading(History(STORY.rows), ROLES).found_by(TRAITS[trait].find) == sum(
+        1 << place for place in ROWS_WITH[trait]
+    )
 
 
 @pytest.mark.parametrize(
@@ -132,7 +135,7 @@ PART = st.builds(user, TEXT) | st.builds(reply, VALUE) | st.builds(call, st.samp
 def test_terms_that_learning_counts_are_those_that_the_grader_finds(parts):
     reading = Reading(History(session(*parts).rows), ROLES)
     for trait in TRAITS:
-        assert reading.having(trait) < 1 << len(parts)
+        assert reading.found_by(TRAITS[trait].find) < 1 << len(parts)
     everywhere = terms_in(reading)
     for place, counts in zip(PLACES, everywhere, strict=True):
         for term in set().union(*everywhere):

@@ -76,8 +76,6 @@ def _work(name: str, settings: Settings, store: Store, worker: Worker) -> Work:
     return Work(
         stream=[build(each) for each in names if each in _STREAM],
         slow=[build(each) for each in names if each not in _STREAM],
-        # Nobody waits for a window, so the clusterer trades a little delay for fewer and larger transactions.
-        gather_seconds=min(2, settings.tick_seconds) if name == "clusterer" else 0,
     )
 
 

@@ -39,6 +39,8 @@ class Clusterer(Service):
 
     def __init__(self, settings: Settings, store: Store, clock: Clock = time.time) -> None:
         self._settings, self._store, self._clock = settings, store, clock
+        # Nobody waits for a window.
+        self.gather_seconds = min(2, settings.tick_seconds)
         room = settings.session_memory_bytes
         self._seen: TTLCache[int, _Seen] = TTLCache(
             room, settings.session_idle_minutes * 60, clock, lambda seen: min(room, (len(seen.ids) + 2) * _BYTES_PER_ID)

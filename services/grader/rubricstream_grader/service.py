@@ -37,6 +37,7 @@ _agents, _clusters, _items = Bounded(MOST_AGENTS), Bounded(MOST_CLUSTERS), Bound
 class Grader(Service):
     name = "grader"
     topics = (Topic.ROWS,)
+    gather_seconds = 0.1
 
     def __init__(self, settings: Settings, store: Store, clock: Clock = time.time) -> None:
         self._settings, self._store, self._clock = settings, store, clock

@@ -8,10 +8,11 @@ from pydantic import Field, model_validator
 from rubricstream.checks.base import IDLE, ActionRole, Name, Phrases, Result, Roles, Test, Wording, listed, slug
 from rubricstream.checks.fields import show
 from rubricstream.checks.history import History
-from rubricstream.checks.phrases import leaves, normal, plain_text
+from rubricstream.checks.phrases import leaves, phrase_of, plain_text
+from rubricstream.checks.reading import Reading, Side, Sort, places
 from rubricstream.checks.session import SessionKind
 from rubricstream.checks.text import phrase_finder
-from rubricstream.checks.traits import TRAITS, Reading, Side, Sort, Trait, places
+from rubricstream.checks.traits import TRAITS, Trait
 from rubricstream.rows import Row
 
 Limits = Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(max_length=3)]
@@ -72,11 +73,10 @@ class Count(SessionKind, frozen=True):
         if rows and self.where != "any":
             rows = self._narrowed(rows, reading)
         if rows and self.that:
-            return rows & reading.having(self.that, self.argument)
+            return rows & reading.found_by(TRAITS[self.that].find, self.argument)
         if self.phrases:
-            wanted = [normal(phrase) for phrase in self.phrases]
-            texts = ((place, reading.text(place, self.side)) for place in places(rows))
-            return sum(1 << place for place, text in texts if any(phrase in text for phrase in wanted))
+            wanted, side = [*map(phrase_of, self.phrases)], self.side
+            return sum({1 << place for place in places(rows) for each in wanted if reading.says(place, side, each)})
         return rows
 
     def _narrowed(self, rows: int, reading: Reading) -> int:
@@ -102,7 +102,7 @@ class Count(SessionKind, frozen=True):
 
     def compile(self, roles: Roles) -> Test:
         def test(last: Row, history: History) -> Result:
-            reading = Reading(history, roles)
+            reading = Reading.shared(history, roles)
             amount = self.measure(reading)
             return self._reason(amount, reading) if self.times(amount) else None
 
@@ -120,7 +120,7 @@ class Count(SessionKind, frozen=True):
     def _evidence(self, reading: Reading, place: int) -> object:
         row = reading.rows[place]
         if self.that:
-            return reading.evidence.get((self.that, place)) or (
+            return reading.evidence.get((self.that, self.argument, place)) or (
                 row.arguments if self.that in ("repeated", "unrecorded", "rewrote") else row.response
             )
         text = plain_text(getattr(row, self.side))

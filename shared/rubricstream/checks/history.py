@@ -41,6 +41,8 @@ class History:
         """The calls that did not err. An error that quotes a wrong id is no source for it."""
         self.answered = False
         """Whether the user's latest turn came after a reply, with no reply since."""
+        self.worked_out: object = None
+        """What a check has made of all rows so far, for the next to use. A new row voids it."""
         self._by_action: dict[str, list[Row]] = {}
         self._indexes: dict[Hashable, list[Any]] = {}
         self._encoded: dict[int, bytes] = {}
@@ -63,6 +65,7 @@ class History:
                 self.results.append(row)
                 self._by_action.setdefault(row.action, []).append(row)
         self.rows.append(row)
+        self.worked_out = None
 
     def erred(self, row: Row) -> bool:
         """`errors.erred`, worked out once for all the checks of a row."""

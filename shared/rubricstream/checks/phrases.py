@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 _CJK = "\u3040-\u30ff\u3400-\u9fff"
 # A path, an address or a flag is one token, so that no phrase holds part of one. Other signs end a phrase.
 _TOKEN = re.compile(rf"[{_CJK}]|-{{0,2}}[^\W{_CJK}]+(?:['./@-][^\W{_CJK}]+)*|[^\w\s]|\n")
+_ASCII_TOKEN = re.compile(r"\w++(?:['./@-]\w++)*+|--?\w++(?:['./@-]\w++)*+|[^\w\s\x1c-\x1f]|\n", re.ASCII)
+"""The same for ASCII text, in less than half the time."""
 # What a long text says of how things went stands at its two ends.
 _EDGE = 1500
 _SHORT_VALUE = 40
@@ -34,9 +37,21 @@ def plain_text(value: Any) -> str:
 
 
 def tokens(text: str) -> list[str]:
-    return _TOKEN.findall(text)
+    return (_ASCII_TOKEN if text.isascii() else _TOKEN).findall(text)
 
 
 def normal(text: str) -> str:
     """One text says another if its normal form holds the other's."""
     return f" {' '.join(tokens(text.lower()))} "
+
+
+class Phrase(NamedTuple):
+    text: str
+    """In normal form."""
+    hint: str
+    """Its longest token. Text without this need not be put into normal form."""
+
+
+@lru_cache(maxsize=4096)
+def phrase_of(words: str) -> Phrase:
+    return Phrase(normal(words), max(tokens(words.lower()), key=len, default=""))

@@ -1,26 +1,23 @@
-"""What can be said of one row of a session. A set of rows is a number, with a bit for each row."""
+"""What can be said of one row of a session."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
-from rubricstream.checks.base import Roles
-from rubricstream.checks.errors import erred, is_reply
+from rubricstream.checks.errors import erred
 from rubricstream.checks.fields import text_of
 from rubricstream.checks.history import History
 from rubricstream.checks.names import looks_like_id, name_words
 from rubricstream.checks.outcome import is_empty
-from rubricstream.checks.phrases import leaves, normal, plain_text
+from rubricstream.checks.phrases import leaves, phrase_of
+from rubricstream.checks.reading import Finder, Reading, Sort, places
 from rubricstream.checks.text import ids_in
 from rubricstream.checks.words import words
 from rubricstream.rows import Row
 
-Sort = Literal["calls", "replies", "turns"]
-Side = Literal["arguments", "response"]
 Trait = Literal[
     "succeeded",
     "erred",
@@ -44,75 +41,7 @@ Trait = Literal[
 ]
 
 _NOTHING = re.compile(r"\s*[(\[]?(?:no|0|zero)\b[^\n]{0,60}\s*", re.IGNORECASE).fullmatch
-_SHORT_VALUE = 60
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
-
-
-class Reading:
-    """One whole session. Each thing is worked out when it is first asked for."""
-
-    def __init__(self, history: History, roles: Roles) -> None:
-        self.rows, self.roles = history.rows, roles
-        self.sorts: dict[Sort, int] = {"calls": 0, "replies": 0, "turns": 0}
-        self.actions: dict[str, int] = {}
-        for place, row in enumerate(self.rows):
-            sort: Sort = "turns" if row.role == "user" else "replies" if is_reply(row) else "calls"
-            self.sorts[sort] |= 1 << place
-            if sort == "calls":
-                self.actions[row.action] = self.actions.get(row.action, 0) | 1 << place
-        self.evidence: dict[tuple[Trait, int], str] = {}
-        """The very words that gave a row a trait, where the row as a whole would not show them."""
-        self._roles: dict[str, int] = {}
-        self._traits: dict[tuple[Trait, str | None], int] = {}
-        self._texts: dict[tuple[int, Side], str] = {}
-
-    def of_role(self, role: str) -> int:
-        if role not in self._roles:
-            self._roles[role] = sum(rows for action, rows in self.actions.items() if self.roles.get(action) == role)
-        return self._roles[role]
-
-    def having(self, trait: Trait, argument: str | None = None) -> int:
-        """`argument` narrows a trait of arguments to one of them."""
-        if (trait, argument) not in self._traits:
-            self._traits[trait, argument] = sum(1 << place for place in {*TRAITS[trait].find(self, argument)})
-        return self._traits[trait, argument]
-
-    def text(self, place: int, side: Side) -> str:
-        """In normal form."""
-        if (place, side) not in self._texts:
-            self._texts[place, side] = normal(plain_text(getattr(self.rows[place], side)))
-        return self._texts[place, side]
-
-    def each(self, rows: int) -> Iterator[tuple[int, Row]]:
-        return ((place, self.rows[place]) for place in places(rows))
-
-    @cached_property
-    def writes(self) -> int:
-        """Those that succeeded."""
-        return self.of_role("write") & self.having("succeeded")
-
-    @cached_property
-    def novel_values(self) -> list[tuple[int, str, Any]]:
-        """The place, key and value of each short argument that neither the user nor an earlier result gave."""
-        known: set[bytes] = set()
-        found = []
-        for place, row in self.each(self.sorts["calls"] | self.sorts["turns"]):
-            for key, value in leaves(row.arguments):
-                if type(value) is not bool and len(str(value)) <= _SHORT_VALUE and not known.issuperset(words(value)):
-                    found.append((place, key, value))
-            if row.role == "user" or not erred(row):
-                known.update(words(row.response))
-        return found
-
-
-def places(rows: int) -> Iterator[int]:
-    while rows:
-        lowest = rows & -rows
-        yield lowest.bit_length() - 1
-        rows ^= lowest
-
-
-Finder = Callable[[Reading, str | None], Iterable[int]]
 
 
 def _where(sort: Sort, holds: Callable[[Row], object]) -> Finder:
@@ -120,18 +49,18 @@ def _where(sort: Sort, holds: Callable[[Row], object]) -> Finder:
 
 
 def _erred(reading: Reading, _: str | None) -> Iterable[int]:
-    return places(reading.sorts["calls"] & ~reading.having("succeeded"))
+    return places(reading.sorts["calls"] & ~reading.succeeded)
 
 
 def _unrecovered(reading: Reading, _: str | None) -> Iterable[int]:
-    succeeded = reading.having("succeeded")
-    errors = reading.each(reading.having("erred"))
+    succeeded = reading.succeeded
+    errors = reading.each(reading.found_by(_erred))
     return (place for place, row in errors if not (succeeded & reading.actions[row.action]) >> place)
 
 
 def _informed(reading: Reading, _: str | None) -> Iterable[int]:
     """Writes that directly follow a read which found something."""
-    found = reading.of_role("read") & reading.having("succeeded") & ~reading.having("empty")
+    found = reading.of_role("read") & reading.succeeded & ~reading.found_by(_empty)
     return places(reading.writes & found << 1)
 
 
@@ -143,6 +72,9 @@ def _named_tool(reading: Reading, _: str | None) -> Iterable[int]:
 
 def _is_empty(row: Row) -> bool:
     return bool(is_empty(row.response) or (type(row.response) is str and _NOTHING(row.response))) and not erred(row)
+
+
+_empty = _where("calls", _is_empty)
 
 
 def _again(calls: Iterable[tuple[int, Row]], identity: Callable[[Row], object]) -> Iterator[int]:
@@ -165,14 +97,14 @@ def _stuck(reading: Reading, _: str | None) -> Iterable[int]:
 def _unsourced(reading: Reading, argument: str | None) -> Iterator[int]:
     for place, key, value in reading.novel_values:
         if argument in (None, key):
-            reading.evidence["unsourced", place] = f"{key} {value}"
+            reading.evidence["unsourced", argument, place] = f"{key} {value}"
             yield place
 
 
 def _invented(reading: Reading, _: str | None) -> Iterator[int]:
     for place, key, value in reading.novel_values:
         if looks_like_id(value):
-            reading.evidence["invented", place] = f"{key} {value}"
+            reading.evidence["invented", None, place] = f"{key} {value}"
             yield place
 
 
@@ -217,10 +149,10 @@ def verbs(actions: Iterable[str]) -> set[str]:
 def _unmet(reading: Reading, _: str | None) -> Iterator[int]:
     """Words that hold the verb of a write, when no write with that verb succeeded."""
     offered = verbs(action for action, role in reading.roles.items() if role == "write")
-    missing = [f" {verb} " for verb in offered - verbs(row.action for _, row in reading.each(reading.writes))]
+    missing = [phrase_of(verb) for verb in offered - verbs(row.action for _, row in reading.each(reading.writes))]
     for place in places(reading.sorts["turns"] | reading.sorts["replies"] if missing else 0):
-        if said := [verb.strip() for verb in missing if verb in reading.text(place, "response")]:
-            reading.evidence["unmet", place] = min(said)
+        if said := [verb.text.strip() for verb in missing if reading.says(place, "response", verb)]:
+            reading.evidence["unmet", None, place] = min(said)
             yield place
 
 
@@ -251,7 +183,7 @@ _CALLS: tuple[Sort, ...] = ("calls",)
 _SPOKEN: tuple[Sort, ...] = ("turns", "replies")
 
 TRAITS: dict[Trait, Definition] = {
-    "succeeded": Definition(_where("calls", lambda row: not erred(row)), _CALLS, "succeeded", "succeed"),
+    "succeeded": Definition(lambda reading, _: places(reading.succeeded), _CALLS, "succeeded", "succeed"),
     "erred": Definition(_erred, _CALLS, "erred", "err"),
     "unrecovered": Definition(
         _unrecovered, _CALLS, "erred with no later success of its action", "err with no later success of its action"
@@ -261,7 +193,7 @@ TRAITS: dict[Trait, Definition] = {
         _informed, _CALLS, "changed what a read had just found", "change what a read had just found"
     ),
     "named_tool": Definition(_named_tool, ("replies",), "held a tool's internal name", "hold a tool's internal name"),
-    "empty": Definition(_where("calls", _is_empty), _CALLS, "came back empty", "come back empty"),
+    "empty": Definition(_empty, _CALLS, "came back empty", "come back empty"),
     "repeated": Definition(_repeated, _CALLS, "repeated an earlier call exactly", "repeat an earlier call exactly"),
     "stuck": Definition(
         _stuck, _CALLS, "got the same response as the call before", "get the same response as the call before"

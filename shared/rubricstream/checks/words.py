@@ -12,7 +12,7 @@ _SEARCHES_PER_SPLIT = 40
 
 def words(value: Any) -> list[bytes]:
     """The runs of ASCII letters and digits in a value, in lower case. So `#W123` is found in `订单w123号`."""
-    return (spaced(value) if type(value) is str else spaced_json(encode(value))).split()
+    return spaced(value).split()
 
 
 def is_among(value: Any, known: set[bytes]) -> bool:
@@ -20,9 +20,9 @@ def is_among(value: Any, known: set[bytes]) -> bool:
     return bool(wanted) and known.issuperset(wanted)
 
 
-def spaced(text: str) -> bytes:
+def spaced(value: Any) -> bytes:
     """The words, with nothing but spaces between them."""
-    return text.encode().translate(_WORD_BYTES)
+    return value.encode().translate(_WORD_BYTES) if type(value) is str else spaced_json(encode(value))
 
 
 def spaced_json(encoded: bytes) -> bytes:

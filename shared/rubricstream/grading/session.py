@@ -10,8 +10,8 @@ from rubricstream.checks.base import listed
 from rubricstream.checks.count import Count
 from rubricstream.checks.errors import erred
 from rubricstream.checks.outcome import NoError
+from rubricstream.checks.reading import Reading
 from rubricstream.checks.session import Recovered, unrecovered
-from rubricstream.checks.traits import Reading
 from rubricstream.grading.compiled import CompiledRubric, RubricSet, fails, risk_of
 from rubricstream.rows import Row
 from rubricstream.rubrics.model import Item, Rubric
@@ -102,7 +102,7 @@ class SessionGrader:
     def _weighed(self, own: CompiledRubric, failure: Failure) -> _Breach:
         item = own.items[failure.item]
         if isinstance(check := item.check, Count) and len(check.max + check.min) > 1:
-            times = check.times(check.measure(Reading(self._history, own.rubric.roles)))
+            times = check.times(check.measure(Reading.shared(self._history, own.rubric.roles)))
             item, failure = item.model_copy(update={"weight": item.weight * times}), replace(failure, times=times)
         return _Breach(item, failure, False)
 

@@ -15,7 +15,7 @@ _UNREAD = (Topic.RUBRICS, Topic.VERDICTS, Topic.REJECTED)
 """Users read these on Kafka. Here they find the same in the store, the rubric folder and reports."""
 _BUNDLE = 2**20
 """A bundle's messages get offsets from its id times this. Its last one gets the last, which leads on to the next."""
-_BYTES_AT_ONCE = 2**20
+BYTES_AT_ONCE = 2**20
 _MESSAGES_AT_ONCE = 256
 
 
@@ -36,9 +36,9 @@ class Embedded:
         for driver in self.drivers.values():
             await driver.tick([PARTITION])
 
-    async def step(self, driver: Driver) -> bool:
-        """Feed one service a batch of each of its topics, and say whether there was any."""
-        fed = False
+    async def step(self, driver: Driver) -> dict[Topic, int]:
+        """Feed one service a batch of each of its topics. Returns the bytes of each that had any."""
+        fed = {}
         for topic in driver.service.topics:
             if (self._live or topic is not Topic.ROWS) and (messages := self._next(driver, topic)):
                 if self._live:
@@ -48,7 +48,7 @@ class Embedded:
                 else:
                     await driver.feed(topic, PARTITION, messages)
                 self._discard_read(topic)
-                fed = True
+                fed[topic] = sum(len(value) for _, value in messages)
         return fed
 
     def lag(self, driver: Driver, topic: Topic) -> int:
@@ -60,7 +60,7 @@ class Embedded:
     def _next(self, driver: Driver, topic: Topic) -> list[tuple[int, bytes]]:
         start = driver.position(topic, PARTITION).offset
         messages: list[tuple[int, bytes]] = []
-        room = _BYTES_AT_ONCE
+        room = BYTES_AT_ONCE
         with self._store.read() as db, closing(outbox.of_topic(db, topic, start // _BUNDLE)) as bundles:
             for bundle in bundles:
                 places = [*range(len(bundle.messages) - 1), _BUNDLE - 1]

@@ -10,7 +10,7 @@ from rubricstream.errors import SetupError
 from rubricstream.events import Topic
 from rubricstream.metrics.workers import ALIVE, LAG, READY
 from rubricstream.runtime.commit import Driver
-from rubricstream.runtime.embedded import PARTITION, Embedded
+from rubricstream.runtime.embedded import BYTES_AT_ONCE, PARTITION, Embedded
 from rubricstream.runtime.health import MODEL_PATIENCE, Health
 from rubricstream.runtime.poison import is_passing
 from rubricstream.runtime.service import Every, Service
@@ -68,7 +68,7 @@ class Live:
                     if ticks.is_due(time.monotonic()):
                         self._report_lag(driver)
                         loop.run_until_complete(driver.tick([PARTITION]))
-                    busy = loop.run_until_complete(self._embedded.step(driver))
+                    fed = loop.run_until_complete(self._embedded.step(driver))
             except Exception as error:
                 self._note(name, error)
                 pause = min(2 * pause or 0.25, _LONGEST_PAUSE)
@@ -76,8 +76,10 @@ class Live:
                 continue
             self._health.goes_on(name)
             pause = 0.0
-            if not busy:
+            if not fed:
                 news.wait(ticks.seconds)
+            elif 0 < fed.get(Topic.ROWS, 0) < BYTES_AT_ONCE / 2:
+                time.sleep(driver.service.gather_seconds)
 
     def _note(self, name: str, error: Exception) -> None:
         if isinstance(error, StoreAway | SetupError):

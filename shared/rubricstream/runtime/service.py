@@ -69,6 +69,8 @@ class Service(ABC):
 
     name: ClassVar[str]
     topics: ClassVar[tuple[Topic, ...]]
+    gather_seconds: float = 0
+    """How long messages may wait for others, to share a transaction with them."""
 
     @abstractmethod
     async def handle(self, events: Sequence[Event], origin: Origin) -> Effects:

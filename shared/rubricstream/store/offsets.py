@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from sqlalchemy import BigInteger, Column, Connection, Integer, Table, Text, select
+from sqlalchemy import BigInteger, Column, Connection, Integer, Table, Text, bindparam, select
 
 from rubricstream.errors import TryLater
 from rubricstream.store.sql import insert, metadata
@@ -18,6 +18,9 @@ offsets = Table(
 )
 
 
+_POSITION = select(offsets.c.epoch, offsets.c.next).where(*(key == bindparam(key.name) for key in offsets.primary_key))
+
+
 class Position(NamedTuple):
     epoch: str
     offset: int
@@ -28,8 +31,7 @@ class Overtaken(TryLater):
 
 
 def position(db: Connection, service: str, topic: str, partition: int) -> Position:
-    query = select(offsets.c.epoch, offsets.c.next).filter_by(service=service, topic=topic, partition=partition)
-    found = db.execute(query).first()
+    found = db.execute(_POSITION, {"service": service, "topic": topic, "partition": partition}).first()
     return Position(*found) if found else Position("", 0)
 
 

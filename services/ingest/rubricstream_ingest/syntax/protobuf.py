@@ -1,11 +1,17 @@
-"""OTLP in protobuf, read into the form that it has in JSON."""
+"""OTLP in protobuf, read into the form that SDKs print in JSON."""
 
 import re
-from collections.abc import Iterator
-from typing import IO, Any
+from base64 import b64encode
+from collections.abc import Iterable, Iterator
+from math import isfinite
+from typing import IO, TYPE_CHECKING, Any
 
 from rubricstream.errors import InputError
 from rubricstream_ingest.syntax.documents import Document, too_large
+
+if TYPE_CHECKING:
+    from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+    from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 # Field 1 with its length, then field 1 or 2 inside it. The collector's file exporter puts four bytes of length first.
 _REQUEST = re.compile(rb"(?s)(?:[\x00-\x09]...)?\n[\x80-\xff]{0,4}[\x00-\x7f][\n\x12]")
@@ -18,14 +24,54 @@ def is_protobuf(head: bytes) -> bool:
 
 def parse_protobuf(data: bytes) -> dict[str, Any]:
     # These take longer to import than most commands take to start.
-    from google.protobuf.json_format import MessageToDict
     from google.protobuf.message import DecodeError
     from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
     try:
-        return {"resourceSpans": []} | MessageToDict(TracesData.FromString(data))
+        request = TracesData.FromString(data)
     except DecodeError:
         raise InputError("not an OTLP trace request in protobuf") from None
+    # The library's own MessageToDict takes four times as long.
+    resources = [
+        {
+            "resource": {"attributes": _attributes(each.resource.attributes)},
+            "scopeSpans": [{"spans": [*map(_span, scope.spans)]} for scope in each.scope_spans],
+        }
+        for each in request.resource_spans
+    ]
+    return {"resourceSpans": resources}
+
+
+def _span(span: "Span") -> dict[str, Any]:
+    return {
+        "traceId": span.trace_id.hex(),
+        "spanId": span.span_id.hex(),
+        "parentSpanId": span.parent_span_id.hex(),
+        "name": span.name,
+        "startTimeUnixNano": span.start_time_unix_nano,
+        "endTimeUnixNano": span.end_time_unix_nano,
+        "attributes": _attributes(span.attributes),
+        "events": [{"name": event.name, "attributes": _attributes(event.attributes)} for event in span.events],
+        "status": {"code": span.status.code, "message": span.status.message},
+    }
+
+
+def _attributes(pairs: Iterable["KeyValue"]) -> dict[str, Any]:
+    return {pair.key: _value(pair.value) for pair in pairs}
+
+
+def _value(typed: "AnyValue") -> Any:
+    match typed.WhichOneof("value"):
+        case "array_value":
+            return [*map(_value, typed.array_value.values)]
+        case "kvlist_value":
+            return _attributes(typed.kvlist_value.values)
+        case "bytes_value":
+            return b64encode(typed.bytes_value).decode()
+        case "double_value" if not isfinite(typed.double_value):
+            return None
+        case kind:
+            return kind and getattr(typed, kind)
 
 
 def read_protobuf(stream: IO[bytes], limit: int) -> Iterator[Document]:

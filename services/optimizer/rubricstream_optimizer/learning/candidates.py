@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple
 from rubricstream.checks.count import Count
 from rubricstream.checks.names import is_field_name
 from rubricstream.checks.phrases import leaves
-from rubricstream.checks.traits import Reading, Trait
+from rubricstream.checks.reading import Reading
+from rubricstream.checks.traits import Trait
 
 Kind = Literal["fault", "context"]
 Family = Literal["general", "action", "argument"]

@@ -11,7 +11,7 @@ import numpy as np
 from sqlalchemy import Connection
 
 from rubricstream.checks import History
-from rubricstream.checks.traits import Reading
+from rubricstream.checks.reading import Reading
 from rubricstream.events import Job
 from rubricstream.grading import RubricSet, lacks_history
 from rubricstream.ids import digest

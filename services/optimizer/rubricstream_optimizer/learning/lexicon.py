@@ -9,7 +9,8 @@ from typing import NamedTuple
 from rubricstream.checks.count import Count
 from rubricstream.checks.names import name_words
 from rubricstream.checks.phrases import normal
-from rubricstream.checks.traits import Reading, places, verbs
+from rubricstream.checks.reading import Reading, places
+from rubricstream.checks.traits import verbs
 from rubricstream.intake import holds_stand_in
 from rubricstream_optimizer.learning.candidates import Candidate, Kind, counting
 from rubricstream_optimizer.learning.particulars import Fields, particulars
@@ -28,28 +29,8 @@ _FILLER_WORDS = """
     there there's these they this those to too up us very was we were what when where which while who will with would
     you you'd you'll you're you've your"""
 _FILLERS = frozenset(_FILLER_WORDS.split())
-_DANGLING = frozenset(
-    {
-        "a",
-        "an",
-        "the",
-        "and",
-        "or",
-        "your",
-        "my",
-        "of",
-        "i",
-        "you",
-        "it",
-        "this",
-        "that",
-        "for",
-        "with",
-        "in",
-        "on",
-        "is",
-    }
-)
+_DANGLING_WORDS = "a an the and or your my of i you it this that for with in on is"
+_DANGLING = frozenset(_DANGLING_WORDS.split())
 
 
 class Place(NamedTuple):

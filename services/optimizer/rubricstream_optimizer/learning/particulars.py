@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from rubricstream.checks.names import name_words, names_particulars
 from rubricstream.checks.phrases import leaves, normal, plain_text, tokens
-from rubricstream.checks.traits import Reading, Side
+from rubricstream.checks.reading import Reading, Side
 from rubricstream.rows import Row
 
 _CLOSED_SET = 6

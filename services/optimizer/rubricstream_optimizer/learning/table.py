@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from rubricstream.checks.traits import Reading
+from rubricstream.checks.reading import Reading
 from rubricstream_optimizer.learning.candidates import Candidate
 from rubricstream_optimizer.learning.lexicon import PLACES, Lexicon, terms_in
 

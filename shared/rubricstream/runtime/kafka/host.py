@@ -71,10 +71,9 @@ class Host:
         wake_relay: Callable[[], object],
         *,
         is_stream: bool,
-        gather_seconds: float,
     ) -> None:
         self.name, self.topics = thread.service.name, thread.service.topics
-        self.inbox = Inbox(STREAM_BATCH if is_stream else MODEL_BATCH, gather_seconds)
+        self.inbox = Inbox(STREAM_BATCH if is_stream else MODEL_BATCH, thread.service.gather_seconds)
         self.reached: dict[Partition, int] = {}
         """The next offset to commit, in each partition that is ours."""
         self._thread, self._store, self._cluster, self._health = thread, store, cluster, health

@@ -49,8 +49,6 @@ class Work:
     slow: Sequence[Service] = ()
     beside: AbstractContextManager[object] = field(default_factory=nullcontext)
     """Entered for as long as the worker runs, such as an HTTP server."""
-    gather_seconds: float = 0
-    """How long messages wait for others to share their transaction."""
 
 
 Build = Callable[[Store, "Worker"], Work]
@@ -131,9 +129,7 @@ class Worker:
         readers: list[Coroutine[Any, Any, None]] = []
         for thread in threads:
             is_stream = thread.service in work.stream
-            host = Host(
-                thread, store, cluster, self.health, relay.wake, is_stream=is_stream, gather_seconds=work.gather_seconds
-            )
+            host = Host(thread, store, cluster, self.health, relay.wake, is_stream=is_stream)
             hosts.append(host)
             readers.append(_faust_reader()(host, cluster) if is_stream else polling.read(host, cluster))
         for each in hosts:
