@@ -19,6 +19,12 @@ from rubricstream import Grader
 
 PROGRAM = [sys.executable, "-m", "rubricstream_cli"]
 ONE_MODEL = "import pydantic\nclass One(pydantic.BaseModel):\n    x: int"
+MEASURING = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[2:], stdout=open(sys.argv[1], "wb"), check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
+"""
 OPEN_SESSIONS = 100
 LONG_SESSION = 5000
 LARGE_RESPONSE = 100_000
@@ -36,13 +42,14 @@ def shaped(rows, shape):
         yield row
 
 
-def measure(command, folder):
+def measure(command, folder, output=os.devnull):
     """CPU seconds, and peak megabytes."""
-    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    # A child's peak starts at the size of its parent, so a small process stands between.
+    done = subprocess.run([sys.executable, "-c", MEASURING, output, *command], cwd=folder, stdout=subprocess.PIPE)
+    if done.returncode:
         sys.exit(f"{' '.join(map(str, command))} failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    seconds, peak = map(float, done.stdout.split())
+    return seconds, peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def loads_seconds(log, rows=None):

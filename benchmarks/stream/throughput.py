@@ -22,6 +22,7 @@ import psutil
 from aiokafka import AIOKafkaProducer
 
 from benchmarks.stream.traffic import LOGS, logs_in, records_of, traffic
+from rubricstream.settings import Settings
 from rubricstream.store import Store, slices
 from tests.support.components import Broker, Postgres, Topics, fresh_database
 from tests.support.components.workers import Fleet
@@ -29,7 +30,9 @@ from tests.support.components.workers import Fleet
 WARM_UP = 2000
 SETTLE_SECONDS = 6
 """Longer than a peer's commit interval, so that its last rows are durable too."""
-DEFAULTS = {"partitions": 6, "tick_seconds": None, "takeover_seconds": 900}
+DEFAULTS = {name: Settings.model_fields[name].default for name in ("partitions", "tick_seconds")} | {
+    "takeover_seconds": 900  # A frozen worker keeps its partitions.
+}
 
 
 class Ours:
@@ -71,12 +74,15 @@ def cpu_seconds(pid):
 
 
 async def publish(topics, records, rate=None):
+    """Returns when the first was due."""
+    messages = [(json.dumps(record).encode(), record["session_id"].encode()) for record in records]
     async with AIOKafkaProducer(bootstrap_servers=topics.address, linger_ms=5, max_batch_size=2**16) as producer:
         start = time.monotonic()
-        for number, record in enumerate(records):
-            if rate and (early := start + number / rate - time.monotonic()) > 0.005:
-                await asyncio.sleep(early)
-            await producer.send(topics.prefix + "audit", json.dumps(record).encode(), record["session_id"].encode())
+        for number, message in enumerate(messages):
+            if rate and (early := start + number / rate - time.monotonic()) > 0:
+                await asyncio.sleep(max(early, 0.005))
+            await producer.send(topics.prefix + "audit", *message)
+    return start
 
 
 def measure(name, records, broker, postgres, options):

@@ -20,7 +20,7 @@ def logs_in(folder):
 def traffic(records, open_sessions, seed=0):
     """Endless rows. Each comes from one of `open_sessions` sessions, at random, as from agents that work at once."""
     chance = random.Random(seed)
-    fresh = _fresh_sessions(records, chance)
+    fresh = (rows[::-1] for rows in fresh_sessions(records, chance))
     running = list(islice(fresh, open_sessions))
     for number in count():
         slot = chance.randrange(open_sessions)
@@ -33,7 +33,7 @@ def records_of(paths):
     return [json.loads(line) for path in paths for line in path.read_text().splitlines()]
 
 
-def _fresh_sessions(records, chance):
+def fresh_sessions(records, chance):
     """Each copy of a session has new ids, and its digits swapped, so that no cache has met its values."""
     sessions = defaultdict(list)
     for record in records:
@@ -47,4 +47,4 @@ def _fresh_sessions(records, chance):
             values = {name: record[name] for name in ("arguments", "response") if name in record}
             values = json.loads(json.dumps(values, ensure_ascii=False).translate(swap))
             rows.append(record | values | {"id": f"{session_id}-{place}", "session_id": session_id})
-        yield rows[::-1]
+        yield rows

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 import uuid
@@ -59,8 +60,10 @@ class Broker(Server):
         from aiokafka.errors import KafkaError
 
         try:
+            # The client would log each refusal.
+            socket.create_connection(("127.0.0.1", self.port)).close()
             asyncio.run(Topics(self.address).names())
-        except KafkaError:
+        except (KafkaError, OSError):
             return False
         return True
 

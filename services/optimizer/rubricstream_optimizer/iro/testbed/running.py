@@ -38,7 +38,7 @@ async def run(folder: Path, config: Config, optimizer: Optimizer, budget: Budget
         budget_log=[step.labels_used for step in trial.steps],
         spend=models.spend,
     )
-    journal.note(trial, "finished", f"{found.ending} Outcome: {found.outcome}. Final score: {final.mean}.")
+    journal.note(trial, "finished", f"{found.ending} Outcome: {found.outcome}. Final score: {_score(final.mean)}.")
     report.write(folder / REPORT)
     return report
 
@@ -49,7 +49,7 @@ class _Journal:
 
     def step(self, trial: Trial) -> None:
         last = trial.steps[-1]
-        self.note(trial, "running", f"train_eval: mean {last.mean} of {len(last.scores)}; {trial.left} labels left.")
+        self.note(trial, "running", f"train_eval: mean {_score(last.mean)} of {len(last.scores)}; {trial.left} labels left.")
 
     def note(self, trial: Trial, status: Literal["running", "stopped", "finished"], line: str) -> None:
         state = RunState(dry_run=self.dry_run, status=status, labels_used=trial.used, labels_left=trial.left)
@@ -57,3 +57,7 @@ class _Journal:
         Trajectory(dry_run=self.dry_run, steps=trial.steps).write(self._folder / "optimizer_trajectory.json")
         with (self._folder / "run.log").open("a", encoding="utf-8") as log:
             print(iso_time(time.time()), *["DRY RUN"] * self.dry_run, line, file=log)
+
+
+def _score(mean: float | None) -> str:
+    return "none" if mean is None else f"{mean:.2f}"
