@@ -53,7 +53,7 @@ def learn(fleet, records):
     with closing(Store(fleet.settings["database"])) as store:
         settle(fleet, store)
         fleet.command("refresh")
-        fleet.wait_until(lambda: any(fleet.folder.glob("rubrics/*/*")))
+        fleet.wait_until(lambda: any(fleet.folder.glob("rubrics/*.json")))
         settle(fleet, store)
     for worker in drafting:
         fleet.kill(worker)
