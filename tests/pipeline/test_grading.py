@@ -1,11 +1,14 @@
+from unittest.mock import Mock
+
 import pytest
 
 from rubricstream.errors import TryLater
 from rubricstream.ids import session_key
-from rubricstream.rubrics.model import Item
+from rubricstream.rubrics.model import Cluster, Item
 from rubricstream.store import judgings, sessions, tallies
 from rubricstream.windows import HOUR
 from rubricstream_cli import example
+from rubricstream_grader import judge
 from tests.support.pipeline import CANCEL, Pipeline
 from tests.support.provider import Fault, Provider
 
@@ -130,3 +133,18 @@ async def test_judge_outage_leaves_checks_grading_and_resumes(judging):
     assert not judged(pipeline, session_id)
     await pipeline.wait(HOUR)
     assert len(judged(pipeline, session_id)) == 1
+
+
+async def test_judge_with_several_rows_of_a_session_reads_it_once(judging, monkeypatch):
+    pipeline, provider = judging
+    provider.default = {"criterion_1": {"reason": "They asked for it.", "holds": True}}
+    session_id, before, after = good_cancellation(pipeline)
+    lookup = Cluster(example.AGENT, "get_order")
+    wanted = pipeline.head().current.items[-1]
+    await pipeline.command("import", lookup, rubric=pipeline.head(lookup).current.including([wanted]))
+    reads = Mock(wraps=sessions)
+    monkeypatch.setattr(judge, "sessions", reads)
+    await pipeline.send(before + after)
+
+    assert {verdict.action for verdict in judged(pipeline, session_id)} == {CANCEL.action, lookup.action}
+    assert reads.load.call_count == 1

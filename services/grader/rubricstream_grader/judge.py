@@ -1,9 +1,9 @@
 """The judge service: the slow half of grading, which asks a model about the items that no check decides."""
 
 import time
-from collections.abc import Sequence
-from functools import partial
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from functools import cache, partial
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -26,6 +26,13 @@ _WAIT_FOR_ROWS = 600
 """Seconds after which rows that the clusterer has not stored count as gone."""
 
 
+class _Case(NamedTuple):
+    request: Judging
+    verdict: Verdict
+    rubric: Rubric
+    session: Session
+
+
 class Judge(Service):
     name = "judge"
     topics = (Topic.JUDGINGS,)
@@ -39,14 +46,14 @@ class Judge(Service):
         requests = {event.id: event for event in events if isinstance(event, Judging) and event.asked_at >= since}
         outages: dict[str, ProviderDown] = {}
 
-        async def attempt(request: Judging) -> Verdict | None:
+        async def attempt(case: _Case) -> Verdict | None:
             try:
-                return await self._judge(request)
+                return await judged(self._gateway, case.verdict, case.rubric, case.session, case.request.why)
             except ProviderDown as error:
-                outages[request.id] = error
+                outages[case.request.id] = error
                 return None
 
-        revised = [verdict for verdict in await together(map(attempt, requests.values())) if verdict]
+        revised = [verdict for verdict in await together(map(attempt, self._cases(requests.values()))) if verdict]
         if outages and not revised:
             raise next(iter(outages.values()))
         return Effects(
@@ -56,21 +63,24 @@ class Judge(Service):
             after=[JUDGINGS.labels(verdict.judged, verdict.verdict).inc for verdict in revised],
         )
 
-    async def _judge(self, request: Judging) -> Verdict | None:
-        verdict = msgspec.json.decode(request.verdict, type=Verdict)
-        key = session_key(verdict.agent, verdict.session_id)
+    def _cases(self, requests: Iterable[Judging]) -> list[_Case]:
+        """The rows that are stored and not judged yet. Each session and rubric is read once."""
+        asked = [(request, msgspec.json.decode(request.verdict, type=Verdict)) for request in requests]
+        keys = {session_key(verdict.agent, verdict.session_id) for _, verdict in asked}
+        cases = []
         with self._store.read() as db:
-            if any(earlier.id == verdict.id for earlier in judgings.of_sessions(db, [key]).get(key, [])):
-                return None
-            rubric = versions.version(db, Cluster(verdict.agent, verdict.action), verdict.rubric_version or 0)
-            found = [
-                session for session in sessions.load(db, [key]) if any(row.id == verdict.id for row in session.rows)
-            ]
-        if rubric and found:
-            return await judged(self._gateway, verdict, rubric, found[0], request.why)
-        if self._clock() - request.asked_at < _WAIT_FOR_ROWS:
-            raise TryLater("Waiting for the clusterer to store a row that is to be judged")
-        return None
+            done, stored = judgings.of_sessions(db, keys), {session.key: session for session in sessions.load(db, keys)}
+            version = cache(partial(versions.version, db))
+            for request, verdict in asked:
+                key = session_key(verdict.agent, verdict.session_id)
+                if any(earlier.id == verdict.id for earlier in done.get(key, [])):
+                    continue
+                rubric = version(Cluster(verdict.agent, verdict.action), verdict.rubric_version or 0)
+                if rubric and key in stored and any(row.id == verdict.id for row in stored[key].rows):
+                    cases.append(_Case(request, verdict, rubric, stored[key]))
+                elif self._clock() - request.asked_at < _WAIT_FOR_ROWS:
+                    raise TryLater("Waiting for the clusterer to store a row that is to be judged")
+        return cases
 
 
 async def judged(
