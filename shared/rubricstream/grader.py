@@ -2,9 +2,8 @@
 
 import threading
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
@@ -19,10 +18,10 @@ _OPEN_ROWS = 100_000
 _DROPPED_SESSIONS = 200_000
 
 
-@dataclass(slots=True)
-class _Open:
+class _Open(NamedTuple):
     grader: SessionGrader
-    verdicts: dict[str, Verdict | None] = field(default_factory=dict)
+    rows: int = 0
+    """How many it remembers, at most."""
 
 
 class Grader:
@@ -37,7 +36,7 @@ class Grader:
         self._follower = Follower(source or self._settings.out)
         self._followed = self._follower.rubrics
         self._rubrics = RubricSet(self._followed.values())
-        self._open: LRUCache[tuple[str, str], _Open] = LRUCache(_OPEN_ROWS, lambda s: min(_OPEN_ROWS, len(s.verdicts)))
+        self._open: LRUCache[tuple[str, str], _Open] = LRUCache(_OPEN_ROWS, lambda s: min(_OPEN_ROWS, s.rows))
         # A session that had to make room must come back as cut, or its checks would fail for lack of history.
         self._begun: LRUCache[int, bool] = LRUCache(_DROPPED_SESSIONS)
         self._numbers = count(1)
@@ -51,11 +50,10 @@ class Grader:
         with self._lock:
             parsed = self._parse(row)
             name = (parsed.agent, parsed.session_id)
-            session = self._session(*name)
-            if parsed.id not in session.verdicts:
-                session.verdicts[parsed.id] = session.grader.add(parsed, self._current())
-                self._open[name], self._begun[hash(name)] = session, True
-            return session.verdicts[parsed.id]
+            grader, rows = self._session(*name)
+            self._open[name] = _Open(grader, min(rows + 1, self._settings.history_rows))
+            self._begun[hash(name)] = True
+            return grader.add(parsed, self._current())
 
     def check(self, call: Mapping[str, Any]) -> Verdict:
         """The verdict of a call that has not been made, from its arguments and history. Nothing is remembered."""

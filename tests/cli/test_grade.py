@@ -100,6 +100,14 @@ def test_python_grader_agrees_with_the_command():
     assert wholes == [verdict["verdict"] for verdict in verdicts("new.jsonl", "--by", "session")]
 
 
+def test_python_grader_given_a_row_again_repeats_its_verdict():
+    rows = next(e.rows for e in EPISODES if not e.mistake and e.rows[-2]["action"] == "cancel_order")
+    grader = Grader()
+    first = [grader.grade(row) for row in rows]
+    assert [grader.grade(row) for row in rows] == first
+    assert first[-2].verdict == "pass"
+
+
 def test_python_grader_checks_a_call_before_it_is_made():
     rows = next(e.rows for e in EPISODES if not e.mistake and e.rows[-2]["action"] == "cancel_order")
     grader = Grader()
