@@ -1,7 +1,10 @@
 """What changed between two versions of a rubric, in words."""
 
-from typing import Literal, NamedTuple
+import json
+from typing import Any, Literal, NamedTuple
 
+from rubricstream.checks import Check, combine, describe, parts
+from rubricstream.rubrics.criteria import as_clause
 from rubricstream.rubrics.model import Item, Rubric
 
 
@@ -49,7 +52,7 @@ def item_changes(old: Item, new: Item) -> list[str]:
     elif old.violation != new.violation:
         details.append(f'breach "{old.violation}" → "{new.violation}"')
     if old.check != new.check:
-        details.append(f"check {_check(old)} → {_check(new)}")
+        details += _check_changes(old.check, new.check) or ["its check changed in order or detail"]
     if old.weight != new.weight:
         details.append(f"weight {old.weight:g} → {new.weight:g}")
     if old.kind != new.kind:
@@ -64,5 +67,29 @@ def item_changes(old: Item, new: Item) -> list[str]:
     ]
 
 
-def _check(item: Item) -> str:
-    return item.check.model_dump_json(exclude_none=True) if item.check else "none"
+def _check_changes(old: Check | None, new: Check | None) -> list[str]:
+    before, after = _demands(old), _demands(new)
+    return [
+        *(f"no longer checks that {words}" for words in before if words not in after),
+        *(f"now checks that {words}" for words in after if words not in before),
+        # A sentence may leave out a detail, such as the values of a long list.
+        *(
+            f"in the check that {words}, {name} {_shown(value)} → {_shown(after[words].get(name))}"
+            for words in before
+            if words in after
+            for name, value in before[words].items()
+            if value != after[words].get(name)
+        ),
+        *(["a model now judges it"] if new is None else []),
+    ]
+
+
+def _demands(check: Check | None) -> dict[str, dict[str, Any]]:
+    """The words and the fields of each simple check. The words for several together name fewer details."""
+    conditions, members = parts(check) if check else ((), ())
+    return {as_clause(describe(combine(conditions, [member])).text): dict(member) for member in members}
+
+
+def _shown(value: object) -> str:
+    values = value if isinstance(value, tuple) else (value,)
+    return ", ".join(json.dumps(each, ensure_ascii=False) for each in values if each is not None) or "none"
