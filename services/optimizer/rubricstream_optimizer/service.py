@@ -83,7 +83,15 @@ class Optimizer(Service):
         if better is None:
             return _Result("no provisional check fails good rows", len(tune))
         summary = "; ".join(map(str, changes(rubric, better)))
-        return _Result(summary, len(tune), _draft(job, better))
+        draft = Draft(
+            id=digest(job.id),
+            rubric=better.but(version=0),
+            author="optimizer",
+            parent=job.version,
+            # It gets the model's diagnosis if its parent had that.
+            use_model=bool(rubric.diagnosis and rubric.diagnosis.model),
+        )
+        return _Result(summary, len(tune), draft)
 
     async def _learn(self, job: Job, current: Rubric) -> _Result:
         """The gate gets a draft even if it has no learned item, so that it can take back what labels no longer say."""
@@ -99,13 +107,6 @@ class Optimizer(Service):
         if self._settings.manual_approval:
             return []
         with self._store.read() as db:
-            heads = versions.all_heads(db)
-        waiting = [c for c, head in heads.items() if c.agent == job.agent and head.waiting and not head.pinned]
+            heads = versions.all_heads(db, agent=job.agent)
+        waiting = [c for c, head in heads.items() if head.waiting and not head.pinned]
         return [Command(id=digest(job.id, c), verb="reconsider", by="labels", **c._asdict()) for c in waiting]
-
-
-def _draft(job: Job, rubric: Rubric) -> Draft:
-    """It gets the model's diagnosis if its parent had that."""
-    use_model = bool(rubric.diagnosis and rubric.diagnosis.model)
-    fresh = rubric.but(version=0, backtest=None, diagnosis=None)
-    return Draft(id=digest(job.id), rubric=fresh, author="optimizer", parent=job.version, use_model=use_model)
