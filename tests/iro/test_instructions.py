@@ -16,10 +16,10 @@ from rubricstream.rubrics.model import Cluster, Item, Rubric
 from rubricstream.runtime.embedded import Embedded
 from rubricstream.sessions import Session, Split
 from rubricstream.settings.iro import IroSettings
-from rubricstream.store import Store, jobs, outbox, versions
+from rubricstream.store import Store, jobs, outbox, slices, versions
 from rubricstream_optimizer.iro.coach import Coach
 from rubricstream_optimizer.iro.instructions import CannotSeek, seek_instruction
-from tests.support.pipeline import Pipeline
+from tests.support.pipeline import CANCEL, Pipeline
 from tests.support.poets import Scripted
 from tests.support.provider import Fault, Provider
 
@@ -128,16 +128,16 @@ class Coached:
     def __init__(self, store, provider):
         self.store, self.provider, self.now = store, provider, 0.0
 
-    async def ask(self, **changes):
+    async def ask(self, cluster=FIND, **changes):
         settings = self.provider.settings(**{"instruction_budget": 20, "instruction_held_out": 8} | changes)
         with self.store.write() as db:
-            version = versions.head(db, FIND).version
-            outbox.send(db, [Job(id=str(self.now), kind="instruct", version=version, **FIND._asdict())])
+            version = versions.head(db, cluster).version
+            outbox.send(db, [Job(id=str(self.now), kind="instruct", version=version, **cluster._asdict())])
         self.now += 1
         coach = Coach(settings, self.store, Gateway(settings, self.store, per="day"))
         await Embedded(self.store, [coach]).drain()
         with self.store.read() as db:
-            return jobs.load(db, kind="instruct", action=FIND.action)
+            return jobs.load(db, kind="instruct", action=cluster.action)
 
 
 @pytest.fixture
@@ -151,7 +151,7 @@ async def coached(tmp_path):
 
 
 async def test_coach_records_a_job_once_and_only_where_it_is_due(coached):
-    for change in ({"model": None}, {"instruction_budget": 0}, {"instruction_clusters": 1}):
+    for change in ({"model": None}, {"instruction_budget": 0}, {"cluster": CANCEL, "instruction_clusters": 1}):
         assert await coached.ask(**change) == []
     assert not coached.provider.requests
     [job] = await coached.ask()
@@ -180,3 +180,24 @@ async def test_coach_stopped_by_an_outage_finishes_later_and_asks_for_nothing_tw
     [job] = await coached.ask()
     assert job.outcome == "suggested"
     assert len(answered) == len(set(answered)) > 12
+
+
+async def test_coach_resumed_by_another_process_records_the_cost_of_both(coached):
+    await coached.ask(model=None)
+    provider = coached.provider
+    provider.default = lambda seen: finds_when_told(seen) if len(provider.requests) < 12 else Fault(503)
+    with pytest.raises(TryLater):
+        await coached.ask(retries=0, concurrency=1)
+    ledger = Gateway(provider.settings(), coached.store, per="day")
+    before = ledger.spent()
+    provider.default = finds_when_told
+    [job] = await coached.ask()
+    assert job.details["cost"] == pytest.approx(ledger.spent())
+    assert job.details["cost"] > before > 0
+
+
+async def test_coach_gives_no_place_among_the_busiest_to_replies(coached):
+    with coached.store.read() as db:
+        counts = slices.counts(db)
+    assert counts[FIND.agent, "reply"] > counts[FIND]
+    assert await coached.ask(instruction_clusters=1)

@@ -42,9 +42,13 @@ class Budget:
         self._in_flight = 0
         self._settled = asyncio.Event()
 
-    def spent(self) -> float:
+    def spent(self, job: str | None = None) -> float:
         with self._store.read() as db:
-            return sum(ledger.by_role(db, self._period()).values()) / _UNITS_PER_DOLLAR
+            return sum(ledger.by_role(db, _of_job(job) if job else self._period()).values()) / _UNITS_PER_DOLLAR
+
+    def attribute(self, job: str, role: Role, dollars: float) -> None:
+        with self._store.write() as db:
+            ledger.book(db, _of_job(job), role, _units(dollars), self._clock())
 
     def balance(self) -> Balance:
         with self._store.read() as db:
@@ -102,6 +106,11 @@ class Budget:
             f"The {role} has {left} left of {period} budget of {cap}, and a call may cost {need}. "
             f"Raise --max-spend{remedy}."
         )
+
+
+def _of_job(job: str) -> str:
+    """A job is a period of its own in the ledger, beside the run or the days that its calls count against."""
+    return f"job {job}"
 
 
 def _units(dollars: float) -> int:

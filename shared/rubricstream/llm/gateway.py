@@ -88,9 +88,13 @@ class Gateway:
         """US dollars reserved for one attempt. A call pays for at most TRIES replies."""
         return Call(request, schema, self._model(request.role, request.model)).worst_case()
 
-    def spent(self) -> float:
-        """US dollars booked in this period by all processes, calls under way included."""
-        return self._budget.spent()
+    def spent(self, job: str | None = None) -> float:
+        """US dollars booked by all processes: in this period, calls under way included, or for a job."""
+        return self._budget.spent(job)
+
+    def attribute(self, job: str, role: Role, dollars: float) -> None:
+        """Add what a call has cost to a job's total, which outlasts the process. It does not count against the cap."""
+        self._budget.attribute(job, role, dollars)
 
     async def ask(self, request: Request, schema: type[Schema]) -> Reply[Schema]:
         """A reply that fits the schema. Raises ModelUnavailable, BadReply or SetupError."""

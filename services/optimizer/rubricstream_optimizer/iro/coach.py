@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from sqlalchemy import Connection
+
 from rubricstream.events import Event, Job, Topic
 from rubricstream.ids import digest
 from rubricstream.iro import Budget
@@ -34,8 +36,6 @@ class Coach(Service):
 
     def __init__(self, settings: Settings, store: Store, gateway: Gateway, clock: Clock = time.time) -> None:
         self._settings, self._store, self._gateway, self._clock = settings, store, gateway, clock
-        self._unfinished: dict[str, Models] = {}
-        """Kept through outages, so that a job's cost covers all of its attempts."""
 
     async def handle(self, events: Sequence[Event], origin: Origin) -> Effects:
         """An outage or a spent budget is a `TryLater`. Replies and labels that were paid for by then are kept."""
@@ -49,9 +49,7 @@ class Coach(Service):
         """A job's id comes from what decides its scores, so a new version with the same checks starts none."""
         due = {}
         with self._store.read() as db:
-            counts = slices.counts(db)
-            busiest = sorted(counts, key=lambda cluster: (-counts[cluster], cluster))
-            chosen = set(busiest[: self._settings.instruction_clusters])
+            chosen = set(_busiest_calls(db)[: self._settings.instruction_clusters])
             for job in asked:
                 if (job.agent, job.action) not in chosen:
                     continue
@@ -66,19 +64,22 @@ class Coach(Service):
     async def _run(self, job_id: str, rubric: Rubric) -> Effects:
         budget = Budget(self._settings.instruction_budget, StoredLedger(self._store, job_id, self._clock))
         record = partial(JobRecord, job_id, rubric.cluster, _KIND, rubric.version, budget=budget.limit)
-        models = self._unfinished.setdefault(job_id, Models(self._gateway))
+        models = Models(self._gateway, job_id)
         sample = await asyncio.to_thread(load_sample, self._store, rubric.provenance.snapshot)
         sessions = sample.sessions(rubric.action) if sample else []
-        spent_before, names = models.spend, _clusters(rubric.agent, rubric.action or "")
+        names = _clusters(rubric.agent, rubric.action or "")
         try:
             advice = await seek_instruction(models, rubric, sessions, budget, self._settings)
         except CannotSeek as error:
             return self._finish(record(self._clock(), "skipped", str(error), spent=0, details={}))
         finally:
-            metrics.SPEND.labels(_KIND).inc(models.spend - spent_before)
+            metrics.SPEND.labels(_KIND).inc(models.spend)
             metrics.LABELS_LEFT.labels(_KIND, *names).set(budget.left)
         outcome = "suggested" if advice.instruction else "hackable" if advice.hacks else "nothing"
-        details = _details(advice) | {"cost": models.spend, "model": self._gateway.model_for(Role.GENERATOR)}
+        details = _details(advice) | {
+            "cost": self._gateway.spent(job_id),
+            "model": self._gateway.model_for(Role.GENERATOR),
+        }
         effects = self._finish(record(self._clock(), outcome, advice.summary, spent=budget.used, details=details))
         gain = advice.gain.mean if advice.instruction and advice.gain else None
         effects.after += [
@@ -93,9 +94,20 @@ class Coach(Service):
             after=[
                 JOBS.labels(_KIND, record.outcome).inc,
                 partial(metrics.LABELS_USED.labels(_KIND).inc, record.spent),
-                partial(self._unfinished.pop, record.id, None),
             ],
         )
+
+
+def _busiest_calls(db: Connection) -> list[tuple[str, str]]:
+    """Clusters of replies are left out: they have no arguments for an instruction to improve."""
+    counts = slices.counts(db)
+    replies = {
+        (rubric.agent, action)
+        for rubric in versions.current(db)
+        for action, role in rubric.roles.items()
+        if role == "reply"
+    }
+    return sorted(counts.keys() - replies, key=lambda cluster: (-counts[cluster], cluster))
 
 
 def _scoring(rubric: Rubric) -> list[str]:

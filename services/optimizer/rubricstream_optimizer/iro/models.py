@@ -15,8 +15,9 @@ Schema = TypeVar("Schema", bound=BaseModel)
 class Models:
     """Adds up what one run spends. A bad reply is an outcome; an outage is raised, as TryLater."""
 
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
+    def __init__(self, gateway: Gateway, job: str | None = None) -> None:
+        """With a `job`, what is spent also goes to its total in the ledger."""
+        self._gateway, self._job = gateway, job
         self.spend = 0.0
 
     async def write(self, prompt: str, assignment: str, max_tokens: int) -> str:
@@ -38,13 +39,18 @@ class Models:
         try:
             reply = await (self._gateway.ask(request, schema) if schema else self._gateway.say(request))
         except BadReply as error:
-            self.spend += error.cost
+            self._paid(request, error.cost)
             return None
         except ModelUnavailable as error:
-            self.spend += error.cost
+            self._paid(request, error.cost)
             raise
-        self.spend += reply.cost
+        self._paid(request, reply.cost)
         return reply.value
+
+    def _paid(self, request: Request, cost: float) -> None:
+        self.spend += cost
+        if cost and self._job:
+            self._gateway.attribute(self._job, request.role, cost)
 
 
 class DryModels(Models):

@@ -49,7 +49,9 @@ class _Journal:
 
     def step(self, trial: Trial) -> None:
         last = trial.steps[-1]
-        self.note(trial, "running", f"train_eval: mean {_score(last.mean)} of {len(last.scores)}; {trial.left} labels left.")
+        self.note(
+            trial, "running", f"train_eval: mean {_score(last.mean)} of {len(last.scores)}; {trial.left} labels left."
+        )
 
     def note(self, trial: Trial, status: Literal["running", "stopped", "finished"], line: str) -> None:
         state = RunState(dry_run=self.dry_run, status=status, labels_used=trial.used, labels_left=trial.left)
