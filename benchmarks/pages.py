@@ -68,8 +68,11 @@ def traffic(sessions: list[list[Row]]) -> Iterator[Row]:
 
 
 def learned(settings: Settings, sessions: list[list[Row]]) -> list[Rubric]:
-    with TemporaryDirectory() as scratch, closing(Store(f"sqlite:///{scratch}/small.sqlite")) as store:
-        batch = Batch(settings, store)
+    with (
+        TemporaryDirectory() as scratch,
+        closing(Store(f"sqlite:///{scratch}/small.sqlite")) as store,
+        closing(Batch(settings, store)) as batch,
+    ):
         batch.store_rows(row for session in sessions for row in session)
         batch.plan()
         batch.draft()

@@ -26,7 +26,7 @@ from rubricstream.store.jobs import JobRecord
 from rubricstream.store.labels import Match
 from rubricstream.store.snapshots import Snapshot
 from rubricstream.verdicts import Verdict
-from rubricstream_cli.terminal import progress
+from rubricstream_cli.terminal import busy
 from rubricstream_cli.wiring import DRAFTING, DRAFTING_ROLES, build_service
 from rubricstream_clusterer import retention
 from rubricstream_clusterer.matching import match
@@ -68,7 +68,12 @@ class Batch:
         self._driver = Driver(self._clusterer, store)
         self._keys: dict[str, array[int]] = defaultdict(lambda: array("q"))
         self._requests: list[tuple[Snapshot, Effects]] = []
+        self._runner = asyncio.Runner()
+        """One event loop for all steps, since the gateway belongs to one."""
         self.rows = 0
+
+    def close(self) -> None:
+        self._runner.close()
 
     @property
     def sessions(self) -> int:
@@ -107,19 +112,17 @@ class Batch:
 
     def draft(self) -> None:
         """An agent at a time, so that its sample is read once for the synthesizer, the gate and the optimizer."""
-        self._drain(progress((effects for _, effects in self._requests), len(self._requests), "agents"))
+        for number, (snapshot, effects) in enumerate(self._requests, 1):
+            self._driver.commit(effects)
+            self._drain(
+                DRAFTING, f"Writing and proving the rubrics of {snapshot.agent} ({number}/{len(self._requests)})"
+            )
 
-    def _drain(self, rounds: Iterable[Effects]) -> None:
-        """Commit each round, and run the services until nothing is left to do."""
-        services = [build_service(name, self._settings, self._store, self.gateway) for name in DRAFTING]
-        embedded = Embedded(self._store, services, live=False)
-
-        async def run() -> None:
-            for effects in rounds:
-                self._driver.commit(effects)
-                await embedded.drain()
-
-        asyncio.run(run())
+    def _drain(self, names: Iterable[str], doing: str) -> None:
+        """Run these services until nothing is left to do."""
+        services = [build_service(name, self._settings, self._store, self.gateway) for name in names]
+        with busy(doing):
+            self._runner.run(Embedded(self._store, services, live=False).drain())
 
     def match_labels(self, given: Iterable[Label]) -> LabelMatches:
         by_id = {labels.id_of(label): label for label in given}
@@ -146,14 +149,13 @@ class Batch:
                 if rubric and snapshot.agent in marks:
                     job = learning_job(rubric, snapshot.id, (marks[snapshot.agent], inputs_of(self._settings)))
                     outbox.send(db, unless_just_done(db, job))
-        self._drain([Effects()])
+        self._drain(DRAFTING, "Learning from labels")
         return len(asked)
 
     def seek_instructions(self) -> list[JobRecord]:
         """The instruction jobs of the log's agents, the latest first."""
-        service = build_service("coach", self._settings, self._store, self.gateway)
         try:
-            asyncio.run(Embedded(self._store, [service], live=False).drain())
+            self._drain(["coach"], "Seeking instructions")
         except TryLater as error:
             log.warning("An instruction job is unfinished, and goes on in the next run: %s", error)
         with self._store.read() as db:

@@ -2,7 +2,9 @@
 
 import logging
 import sys
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TypeVar
 
 import click
@@ -31,11 +33,32 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def progress(steps: Iterable[T], total: int, unit: str) -> Iterable[T]:
+def progress(steps: Iterable[T], total: int | None, unit: str) -> Iterable[T]:
     """Shows a bar on standard error, if that is a terminal and the work takes more than a second."""
     from tqdm import tqdm
 
     return tqdm(steps, total=total, unit=f" {unit}", delay=1, leave=False, disable=None)
+
+
+@contextmanager
+def busy(doing: str) -> Iterator[None]:
+    """For work that has no steps to count: what it is, and a running clock."""
+    from tqdm import tqdm
+
+    done = threading.Event()
+
+    def show() -> None:
+        with tqdm(desc=printable(doing), bar_format="{desc} [{elapsed}]", delay=1, leave=False, disable=None) as line:
+            while not done.wait(1):
+                line.update()
+
+    showing = threading.Thread(target=show)
+    showing.start()
+    try:
+        yield
+    finally:
+        done.set()
+        showing.join()
 
 
 class _OneLine(logging.Formatter):

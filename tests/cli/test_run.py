@@ -53,6 +53,13 @@ def test_run_again_changes_nothing_and_calls_no_model(log):
         assert (results(), len(provider.requests)) == (before, calls)
 
 
+def test_run_two_agents_whose_model_calls_wait_for_their_turn_asks_for_both():
+    rows = [row | {"agent": agent} for agent in ("one", "two") for row in example.rows(20)]
+    with Provider() as provider:
+        cli("run", write_log("log.jsonl", rows), *provider.options(), "--concurrency", 1)
+    assert {rubric.agent for rubric in read_folder(Path("rubrics")) if rubric.provenance.model} == {"one", "two"}
+
+
 def test_run_rows_in_another_order_give_the_same_items(log):
     rows = list(example.rows(120))
     random.Random(1).shuffle(rows)

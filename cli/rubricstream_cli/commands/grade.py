@@ -20,7 +20,7 @@ from rubricstream.verdicts import Verdict
 from rubricstream_cli.options import require_input, with_settings
 from rubricstream_cli.rejects import RejectReport
 from rubricstream_cli.scoreboard import Scoreboard, failure_rate
-from rubricstream_cli.terminal import say, show_warnings, table
+from rubricstream_cli.terminal import progress, say, show_warnings, table
 from rubricstream_grader.spool import whole_sessions
 from rubricstream_ingest.files import read_rows
 from rubricstream_ingest.packing import pack
@@ -66,6 +66,8 @@ def command(
     with RejectReport() as report:
         batches = pack(read_rows(files, settings, report), 1, time.time())
         sessions = whole_sessions(chunk for batch in batches for chunk in batch.chunks)
+        if not (as_json and sys.stdout.isatty()):
+            sessions = iter(progress(sessions, None, "sessions graded"))
         if settings.model_for(Role.JUDGE):
             _grade_with_judge(sessions, compiled, settings, take)
         else:

@@ -70,8 +70,7 @@ def command(
         _rehearse(files, settings, may_spend_all=instruct or bool(label_files))
         return
     began = time.time()
-    with owned_store(settings) as store:
-        batch = Batch(settings, store, instruct=instruct)
+    with owned_store(settings) as store, closing(Batch(settings, store, instruct=instruct)) as batch:
         batch.gateway.check()
         check_key(store, settings)
         selection = _read(batch, files, settings, RejectReport(settings.state_dir / "rejected.jsonl"))

@@ -1,0 +1,25 @@
+"""Every figure of speed in the docs, one benchmark after another. It takes about an hour on an idle machine."""
+
+import subprocess
+import sys
+
+RUNS = (
+    "stream.throughput --rows 100000 --systems rubricstream quix",
+    "stream.throughput --rows 100000 --systems rubricstream quix --no-redact",
+    "stream.throughput --rows 40000 --systems rubricstream quix --rate 2000",
+    "stream.throughput --rows 10000 --systems faust --repeats 1",
+    "stream.throughput --rows 10000 --systems faust --repeats 1 --no-redact",
+    "stream.latency",
+    "commands",
+    "commands --rows 5000000 --only run --repeats 1",
+    "commands --rows 100000 --shape long --only run grade python --repeats 1",
+    "commands --rows 10000 --shape large --only run grade python --repeats 1",
+    "interfaces",
+    "pages",
+    "redaction",
+)
+
+if __name__ == "__main__":
+    for run in RUNS:
+        print(f"\npython -m benchmarks.{run}", flush=True)
+        subprocess.run([sys.executable, "-m", *f"benchmarks.{run}".split()], check=True)
