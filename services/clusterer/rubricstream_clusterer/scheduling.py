@@ -31,7 +31,9 @@ _REDRAFT_WHILE_DRIFTED = HOUR
 start_at_zero(CLUSTERS_READY, get_args(Cause))
 
 
-def review(db: Connection, settings: Settings, now: float, *, asked: bool = False) -> Effects:
+def review(
+    db: Connection, current: versions.Current, settings: Settings, now: float, *, asked: bool = False
+) -> Effects:
     """Look at every live cluster. With `asked`, all get a draft."""
     touched = {Cluster(*where): at for where, at in slices.last_touched(db).items()}
     for cluster, at in list(touched.items()):
@@ -41,7 +43,7 @@ def review(db: Connection, settings: Settings, now: float, *, asked: bool = Fals
     hours = {agent: live_hours(slices.rows_by_hour(db, agent), settings.lookback_hours, now) for agent in agents}
     counts = {Cluster(*where): n for agent in agents for where, n in slices.counts(db, agent, hours[agent]).items()}
     selection = select(counts, settings)
-    rubrics = {rubric.cluster: rubric for rubric in versions.current(db)}
+    rubrics = {rubric.cluster: rubric for rubric in current.load(db)}
     entries, marks = schedule.load(db), labels.marks(db)
 
     effects = Effects(events=list(_stale_marks(rubrics.values(), touched, settings, now)))

@@ -14,7 +14,7 @@ from rubricstream.events import Event, Labelling, Refresh, RowBatch, Topic
 from rubricstream.metrics.pipeline import DRIFT, LABELS, ROWS_REPEATED, ROWS_STORED, ROWS_UNCLUSTERED
 from rubricstream.runtime.service import Clock, Effects, Every, Origin, Service, Write
 from rubricstream.settings import Settings
-from rubricstream.store import Store, labels, sessions, slices
+from rubricstream.store import Store, labels, sessions, slices, versions
 from rubricstream.windows import Slice, SliceKey
 from rubricstream_clusterer import retention, scheduling
 from rubricstream_clusterer.matching import match
@@ -46,6 +46,7 @@ class Clusterer(Service):
             room, settings.session_idle_minutes * 60, clock, lambda seen: min(room, (len(seen.ids) + 2) * _BYTES_PER_ID)
         )
         self._clusters: set[tuple[str, str]] | None = None
+        self._current = versions.Current()
         self._pruning, self._rematching = Every(600), Every(2 * settings.tick_seconds)
         self._matched_at = self._next_review = 0.0
 
@@ -54,7 +55,7 @@ class Clusterer(Service):
         effects.writes += [self._take_labels(event) for event in events if isinstance(event, Labelling)]
         if any(isinstance(event, Refresh) for event in events):
             with self._store.read() as db:
-                effects.add(scheduling.review(db, self._settings, self._clock(), asked=True))
+                effects.add(scheduling.review(db, self._current, self._settings, self._clock(), asked=True))
         return effects
 
     def keep(self, chunks: Sequence[Chunk], partition: int = 0) -> Effects:
@@ -87,7 +88,7 @@ class Clusterer(Service):
         if now < self._next_review:
             return Effects()
         with self._store.read() as db:
-            effects = scheduling.review(db, self._settings, now)
+            effects = scheduling.review(db, self._current, self._settings, now)
             # A review grows with the number of clusters, and rows wait meanwhile.
             self._next_review = now + min((self._clock() - now) / _REVIEW_SHARE, _LONGEST_REVIEW_GAP)
             if self._rematching.is_due(now):

@@ -42,7 +42,7 @@ class Grader(Service):
     def __init__(self, settings: Settings, store: Store, clock: Clock = time.time) -> None:
         self._settings, self._store, self._clock = settings, store, clock
         self._histories = Histories(settings, store)
-        self._rubrics, self._stamp = RubricSet([]), 0
+        self._current, self._rubrics, self._stamp = versions.Current(), RubricSet([]), 0
         self._pruning = Every(600)
 
     async def handle(self, events: Sequence[Event], origin: Origin) -> Effects:
@@ -96,7 +96,7 @@ class Grader(Service):
     def _current_rubrics(self) -> RubricSet:
         with self._store.read() as db:
             if (stamp := versions.stamp(db)) != self._stamp:
-                self._rubrics, self._stamp = RubricSet(versions.current(db)), stamp
+                self._rubrics, self._stamp = RubricSet(self._current.load(db)), stamp
         return self._rubrics
 
     def _conclude(

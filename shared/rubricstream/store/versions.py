@@ -98,6 +98,19 @@ def current(db: Connection, **where: str) -> list[Rubric]:
     return [found.current for found in all_heads(db, **where).values() if found.current]
 
 
+class Current:
+    """The current rubrics, for a service that looks often. Only those that have changed are parsed again."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[Cluster, int, bool], Rubric] = {}
+
+    def load(self, db: Connection) -> list[Rubric]:
+        editions = [(cluster_of(row), row.version, row.stale) for row in db.execute(select(heads)) if row.version]
+        found = {edition: self._known.get(edition) or head(db, edition[0]).current for edition in editions}
+        self._known = {(r.cluster, r.version, r.stale): r for r in found.values() if r}
+        return list(self._known.values())
+
+
 def stamp(db: Connection) -> int:
     """Rises whenever a version is published."""
     return int(db.scalar(select(func.sum(heads.c.version))) or 0)
