@@ -15,7 +15,7 @@ def why_judge(verdict: Verdict, rubrics: RubricSet, share: float) -> Literal["ra
     if verdict.verdict == "fail" or not verdict.unmeasured:
         return None
     rubric = rubrics.get(verdict.agent, verdict.action)
-    if rubric is None or not any(item.enabled and item.check is None for item in rubric.items):
+    if rubric is None or not rubric.judged_items:
         return None
     # By hash, so that a replay picks the same rows and finds their replies in the cache.
     if number(f"{verdict.agent}\0{verdict.session_id}\0{verdict.id}") < share * 2**63:

@@ -98,7 +98,17 @@ class Rubric(BaseModel, frozen=True, extra="forbid", use_attribute_docstrings=Tr
     @property
     def criteria(self) -> str:
         """The faults as one string that any LLM judge can take. Rendered from `items`; edits to it are ignored."""
-        return render_criteria([item for item in self.items if item.enabled and item.kind == "fault"])
+        return render_criteria(self.faults)
+
+    @property
+    def faults(self) -> list[Item]:
+        """The items that can give `fail`. The others are switched off, or only move `risk`."""
+        return [item for item in self.items if item.enabled and item.kind == "fault"]
+
+    @property
+    def judged_items(self) -> list[Item]:
+        """The items in force that no check decides."""
+        return [item for item in self.items if item.enabled and item.check is None]
 
     @property
     def cluster(self) -> Cluster:

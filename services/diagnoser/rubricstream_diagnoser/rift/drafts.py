@@ -14,7 +14,7 @@ from rubricstream.sessions import Session
 from rubricstream_diagnoser.rift.measures import Traffic, measure
 from rubricstream_diagnoser.rift.review import Judge
 from rubricstream_diagnoser.rift.screens import screen
-from rubricstream_diagnoser.rift.subject import Criterion, Subject, faults_of
+from rubricstream_diagnoser.rift.subject import Criterion, Subject
 
 Found = dict[Mode, list[Finding]]
 """The findings of each mode that was looked for."""
@@ -71,7 +71,7 @@ def _judge(gateway: Gateway | None) -> Judge | None:
 
 def _implied_checks(rubric: Rubric) -> Iterator[Finding]:
     # Of two equal checks, the one that a repair may drop is the repeat.
-    items = sorted(faults_of(rubric), key=repair_may_alter)
+    items = sorted(rubric.faults, key=repair_may_alter)
     repeats: set[str] = set()
     for strict, weak in permutations(items, 2):
         if not {strict.id, weak.id} & repeats and _covers(strict, weak):

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from rubricstream.errors import InputError
-from rubricstream.rubrics.model import Item, Rubric
+from rubricstream.rubrics.model import Rubric
 
 MAX_CRITERIA = 1000
 MAX_CHARACTERS = 500_000
@@ -52,13 +52,8 @@ class Subject:
     def from_rubric(cls, rubric: Rubric) -> "Subject":
         graded = "one whole session" if rubric.action is None else f'one "{rubric.action}" step'
         context = f'Decide whether {graded} of the AI agent "{rubric.agent}" went right, from its audit log.'
-        criteria = tuple(Criterion(item.id, item.text, item.check is not None) for item in faults_of(rubric))
+        criteria = tuple(Criterion(item.id, item.text, item.check is not None) for item in rubric.faults)
         return cls(context, "\n".join(criterion.text for criterion in criteria), criteria)
-
-
-def faults_of(rubric: Rubric) -> list[Item]:
-    """The items that can fail a row. The others only move `risk`, and are no criteria."""
-    return [item for item in rubric.items if item.enabled and item.kind == "fault"]
 
 
 def _split(text: str) -> list[str]:

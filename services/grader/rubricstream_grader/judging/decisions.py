@@ -42,7 +42,7 @@ async def judge_row(
     async def decide(model: str | None, asked: Sequence[Item]) -> Decisions:
         return await _decide(gateway, _request(gateway, model, asked, session, row_id, variant), asked) if asked else {}
 
-    items = [item for item in rubric.items if item.enabled and item.check is None]
+    items = rubric.judged_items
     screen, strong = gateway.model_for(Role.JUDGE), gateway.settings.strong_judge_model
     screened = await decide(screen or strong, items)
     if screen is None or strong in {None, screen}:

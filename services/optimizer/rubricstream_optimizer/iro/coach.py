@@ -111,8 +111,7 @@ def _busiest_calls(db: Connection) -> list[tuple[str, str]]:
 
 
 def _scoring(rubric: Rubric) -> list[str]:
-    faults = [item for item in rubric.items if item.enabled and item.kind == "fault" and item.check]
-    return sorted(item.model_dump_json(include={"check", "kills"}) for item in faults)
+    return sorted(item.model_dump_json(include={"check", "kills"}) for item in rubric.faults if item.check)
 
 
 def _details(advice: Advice) -> dict[str, Any]:

@@ -75,7 +75,7 @@ def _work(rubric: Rubric, findings: Sequence[Finding]) -> _Work:
 
 def _request(rubric: Rubric, work: _Work) -> Request:
     flawed = [item for item, _ in work]
-    sound = [item.text for item in rubric.items if item.enabled and item.kind == "fault" and item not in flawed]
+    sound = [item.text for item in rubric.faults if item not in flawed]
     system = render(_HERE / "system.j2", most_parts=_MOST_PARTS)
     user = render(_HERE / "user.j2", agent=rubric.agent, action=rubric.action, sound=sound, work=work)
     return Request(Role.SYNTHESIZER, system, user, _TOKENS_PER_PART * (_MOST_PARTS * len(work) + 1), temperature=0)

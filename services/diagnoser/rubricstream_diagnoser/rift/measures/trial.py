@@ -16,7 +16,6 @@ from rubricstream.sessions import Session
 from rubricstream.verdicts import Verdict
 from rubricstream_diagnoser.backtest import backtest
 from rubricstream_diagnoser.corruptions import corrupt_row, corrupt_session
-from rubricstream_diagnoser.rift.subject import faults_of
 
 ENOUGH = 10
 """Rows below which the lack of something says nothing."""
@@ -56,8 +55,8 @@ class Case(NamedTuple):
 class Trial:
     def __init__(self, rubric: Rubric, traffic: Traffic) -> None:
         self.rubric, self.traffic = rubric, traffic
-        self.checked = [item for item in faults_of(rubric) if item.check]
-        self.judged = [item for item in faults_of(rubric) if not item.check]
+        self.checked = [item for item in rubric.faults if item.check]
+        self.judged = [item for item in rubric.faults if not item.check]
         self.noun = "sessions" if rubric.action is None else "rows"
         self._compiled = CompiledRubric(rubric)
         self.sessions = [session for session in traffic.sessions if session.agent == rubric.agent]
