@@ -6,7 +6,7 @@ from rubricstream.events import Draft, Repair
 from rubricstream.ids import digest
 from rubricstream.llm import Gateway
 from rubricstream.rubrics.diff import changes
-from rubricstream.rubrics.learned import learned_items, unlearned, with_learning
+from rubricstream.rubrics.learned import learned_items, unlearned
 from rubricstream.rubrics.model import Rubric
 from rubricstream.runtime.service import Clock
 from rubricstream.samples import Sample, load_sample
@@ -16,7 +16,7 @@ from rubricstream.store.sql import values_of
 from rubricstream.store.versions import Head
 from rubricstream.windows import distance
 from rubricstream_diagnoser.edits import as_edit, with_edits
-from rubricstream_diagnoser.lessons import examine
+from rubricstream_diagnoser.lessons import examine, with_learning
 from rubricstream_diagnoser.lifecycle import Step, loosened, publish, without_waiting
 from rubricstream_diagnoser.pardons import pardons
 from rubricstream_diagnoser.proving import Proof
@@ -42,10 +42,8 @@ class Gate:
         if draft.author != "optimizer" and not _lesson_waits(head):
             head = without_waiting(head)
         # What labels taught is no business of this draft: it is set aside here, and put back at the end.
-        taught, current = (
-            head.waiting if _lesson_waits(head) else head.current,
-            head.current and unlearned(head.current),
-        )
+        taught = head.waiting if _lesson_waits(head) else head.current
+        current = head.current and unlearned(head.current)
         proof = Proof(sample, draft.rubric.action, draft.folds)
         if draft.before_repair:
             rubric, notes = await self._better_of(draft, draft.before_repair, current, proof)

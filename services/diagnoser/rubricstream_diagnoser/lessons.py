@@ -1,14 +1,15 @@
-"""What the gate makes of a draft that labels taught."""
+"""What the gate makes of a draft that labels taught, and how that outlives later drafts."""
 
 from typing import NamedTuple
 
+from rubricstream.checks.count import Mined
 from rubricstream.events import Draft
 from rubricstream.intervals import wilson
 from rubricstream.reviewing import reviewed
 from rubricstream.rubrics.agreement import Agreement
 from rubricstream.rubrics.evidence import Backtest
-from rubricstream.rubrics.learned import never_failing, unlearned, with_learning
-from rubricstream.rubrics.model import Rubric
+from rubricstream.rubrics.learned import OUT_OF_REACH, learned_items, unlearned
+from rubricstream.rubrics.model import MAX_ITEMS, Rubric
 from rubricstream.store import Store, labels, versions
 from rubricstream_diagnoser.agreement import agreement_of, is_promising, try_on_labels
 from rubricstream_diagnoser.edits import with_edits
@@ -33,7 +34,7 @@ def examine(store: Store, draft: Draft, current: Rubric) -> Lesson:
         return Lesson(agreement, current, accepted=False)
     if agreement.finding == "nothing" or (agreement.finding == "too_few" and not is_promising(trials, agreement)):
         return Lesson(agreement, unlearned(current), accepted=False)
-    taught = draft.rubric if agreement.finding == "learned" else never_failing(draft.rubric)
+    taught = draft.rubric if agreement.finding == "learned" else _never_failing(draft.rubric)
     rubric = with_edits(with_learning(unlearned(current), taught), current)
     backtest = (rubric.backtest or Backtest()).model_copy(update={"agreement": agreement})
     rubric = rubric.but(backtest=backtest).with_provenance(cost=draft.rubric.provenance.cost)
@@ -42,3 +43,31 @@ def examine(store: Store, draft: Draft, current: Rubric) -> Lesson:
         flags = [trial.flagged for trial in trials if not trial.picked]
         rubric = rubric.with_provenance(usual_failure_rate=round(wilson(sum(flags), len(flags))[1], 4))
     return Lesson(agreement, rubric, accepted=True)
+
+
+def with_learning(draft: Rubric, taught: Rubric | None) -> Rubric:
+    """The draft, with all that `taught` has from labels. Its weights fit together, so new mined items give way."""
+    if taught is None or not (learned := learned_items(taught)):
+        return draft
+    before, taken = {item.id for item in taught.items}, {item.id for item in learned}
+    others = [item for item in unlearned(draft).items if item.id not in taken]
+    kept = sorted(others, key=lambda item: (item.origin != "person", item.id not in before))[: MAX_ITEMS - len(learned)]
+    agreement = taught.backtest and taught.backtest.agreement
+    return draft.but(
+        items=(*learned, *(item for item in others if item in kept)),
+        bias=taught.bias,
+        fail_at=taught.fail_at,
+        roles=draft.roles | taught.roles,
+        backtest=draft.backtest and draft.backtest.model_copy(update={"agreement": agreement}),
+    ).with_provenance(usual_failure_rate=taught.provenance.usual_failure_rate)
+
+
+def _never_failing(rubric: Rubric) -> Rubric:
+    """The rubric with learned items that move `risk` but change no verdict, for when labels are too few."""
+    items = tuple(
+        item.model_copy(update={"provisional": True, "kills": isinstance(item.check, Mined)})
+        if item.origin == "labels"
+        else item
+        for item in rubric.items
+    )
+    return rubric.but(items=items, fail_at=OUT_OF_REACH)
