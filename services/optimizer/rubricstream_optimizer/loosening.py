@@ -7,8 +7,9 @@ from rubricstream.checks import History, combine, compile_check, describe, parts
 from rubricstream.checks.base import IDLE, UNKNOWN, Test
 from rubricstream.checks.errors import is_good
 from rubricstream.checks.fields import reader
+from rubricstream.checks.formats import number_in, type_of
 from rubricstream.checks.session import Recovered
-from rubricstream.checks.shape import HasType, InRange, number_in, type_of
+from rubricstream.checks.shape import HasType, InRange
 from rubricstream.checks.vocabulary import Simple
 from rubricstream.grading import lacks_history
 from rubricstream.rows import Row

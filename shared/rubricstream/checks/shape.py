@@ -1,29 +1,17 @@
 """Checks on the form of one field."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, FiniteFloat, model_validator
 
 from rubricstream.checks.base import IDLE, UNKNOWN, FieldKind, Result, Roles, Scalar, Test, Wording, listed, sentence
 from rubricstream.checks.fields import leaf, parent, reader, show, steps
+from rubricstream.checks.formats import FORMATS, TYPES, FormatName, JsonType, mask_of, number_in, type_of
 from rubricstream.checks.history import History
 from rubricstream.checks.words import is_among
 from rubricstream.rows import Row
 
-JsonType = Literal["string", "integer", "number", "boolean", "array", "object", "null"]
-FormatName = Literal["email", "url", "uuid", "timestamp", "number", "code", "word"]
-
-_TYPES: dict[type, JsonType] = {
-    str: "string",
-    int: "integer",
-    float: "number",
-    bool: "boolean",
-    list: "array",
-    dict: "object",
-    type(None): "null",
-}
 _TYPE_WORDS = {
     "string": "text",
     "integer": "a whole number",
@@ -33,43 +21,14 @@ _TYPE_WORDS = {
     "object": "an object",
     "null": "null",
 }
-FORMATS: dict[FormatName, tuple[str, Callable[[str], object]]] = {
-    "email": ("an email address", re.compile(r"[^@\s]+@[^@\s.]+(?:\.[^@\s.]+)+").fullmatch),
-    "url": ("a URL", re.compile(r"[a-z][a-z0-9+.-]{0,20}://\S+").fullmatch),
-    "uuid": ("a UUID", re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}").fullmatch),
-    "timestamp": (
-        "an ISO 8601 time",
-        re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?").fullmatch,
-    ),
-    "number": ("a number", re.compile(r"-?\d+(?:\.\d+)?").fullmatch),
-    "code": ("a code of capitals and digits", re.compile(r"[A-Z0-9]+").fullmatch),
-    "word": ("one word", re.compile(r"\S+").fullmatch),
-}
 _MASK_WORDS = {
     "9999-99-99": "YYYY-MM-DD",
     "9999-99-99 99:99:99": "YYYY-MM-DD hh:mm:ss",
     "9999-99-99T99:99:99": "YYYY-MM-DDThh:mm:ss",
     "9999-99-99T99:99:99Z": "YYYY-MM-DDThh:mm:ssZ",
 }
-_DIGITS = bytes.maketrans(b"012345678", b"999999999")
 # Beyond this many characters, a sentence names the fields and leaves the details to the check.
 _BRIEF = 110
-
-
-def type_of(value: Any) -> JsonType:
-    return "integer" if type(value) is float and value.is_integer() else _TYPES[type(value)]
-
-
-def mask_of(text: str) -> str:
-    """The text with each digit as 9."""
-    return text.encode().translate(_DIGITS).decode()
-
-
-def number_in(value: Any) -> float | None:
-    """A number, also if it is written as text."""
-    if type(value) is int or type(value) is float:
-        return value
-    return float(value) if type(value) is str and FORMATS["number"][1](value) else None
 
 
 def _names(checks: Sequence[FieldKind], word: str = "and") -> str:
@@ -126,7 +85,7 @@ class HasType(FieldKind, frozen=True):
 
     def compile(self, roles: Roles) -> Test:
         allowed, read = self.allowed, reader(self.field)
-        classes = {kind for kind, name in _TYPES.items() if name in allowed}
+        classes = {kind for kind, name in TYPES.items() if name in allowed}
 
         def test(row: Row, history: History) -> Result:
             values = read(row)
