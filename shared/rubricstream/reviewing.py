@@ -10,6 +10,7 @@ from rubricstream.sessions import Session
 from rubricstream.store import Store, labels, sessions
 from rubricstream.store.graded import session_verdicts
 from rubricstream.store.labels import Review
+from rubricstream.store.sql import in_groups
 
 FOLDS = 5
 """A session is in fold `group % FOLDS`. The last fold is the gate's split."""
@@ -41,11 +42,10 @@ def queue(db: Connection, agent: str) -> list[int]:
 
 def reviewed(store: Store, reviews: Mapping[int, Review]) -> Iterator[Reviewed]:
     """The stored sessions of these reviews, a few in memory at a time."""
-    keys = list(reviews)
-    for start in range(0, len(keys), 100):
+    for keys in in_groups(reviews, 100):
         with store.read() as db:
-            loaded = {session.key: session for session in sessions.load(db, keys[start : start + 100])}
-        yield from (Reviewed(loaded[key], reviews[key]) for key in keys[start : start + 100] if key in loaded)
+            loaded = {session.key: session for session in sessions.load(db, keys)}
+        yield from (Reviewed(loaded[key], reviews[key]) for key in keys if key in loaded)
 
 
 def has_outcome(session: Session, review: Review) -> bool:

@@ -65,13 +65,11 @@ class Diagnoser(Service):
         effects = Effects()
         for event in fresh:
             if isinstance(event, Draft):
-                step, by, snapshot = (
-                    await self._gate.decide(event, head),
-                    str(event.author),
-                    event.rubric.provenance.snapshot,
-                )
+                step = await self._gate.decide(event, head)
+                by, snapshot = str(event.author), event.rubric.provenance.snapshot
             else:
-                step, by, snapshot = await self._obey(event, cluster, head), event.by, ""
+                step = await self._obey(event, cluster, head)
+                by, snapshot = event.by, ""
             head = step.head
             decision = Decision(
                 event.id, cluster, self._clock(), by, step.outcome, head.version, snapshot, step.reasons

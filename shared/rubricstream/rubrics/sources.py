@@ -99,16 +99,13 @@ class _Console:
         return self._rubrics
 
 
-def default_source() -> str:
-    return os.environ.get("RUBRICSTREAM_OUT") or "rubrics"
-
-
 def load_rubric(agent: str, action: str | None = None, source: Source | None = None) -> Rubric | None:
     """The current rubric of an action, or without one the agent's session rubric. None if there is none yet.
 
     `source` is a folder or the console's URL; by default RUBRICSTREAM_OUT, or else `rubrics`.
     """
-    return _follower(os.fspath(source or default_source()), Path.cwd()).rubrics.get(Cluster(agent, action))
+    source = source or os.environ.get("RUBRICSTREAM_OUT") or "rubrics"
+    return _follower(os.fspath(source), Path.cwd()).rubrics.get(Cluster(agent, action))
 
 
 @lru_cache(maxsize=16)

@@ -19,6 +19,7 @@ Record = tuple[str, Any]
 Reject = Callable[[str, str, object], None]
 """Takes a place, a reason and the value, which is not yet redacted."""
 
+_SHAPES = ("otlp", "conversations", "langfuse")
 _WRAPPERS = ("rows", "data", "records", "items", "results", "events", "logs", "spans", "traces", "labels")
 
 
@@ -47,7 +48,7 @@ class Shapes:
         """How many values wait for `flush`."""
 
     def is_row(self, value: object) -> bool:
-        if self._format in ("otlp", "conversations", "langfuse") or type(value) is not dict:
+        if self._format in _SHAPES or type(value) is not dict:
             return False
         return "action" in value or "action" in self._columns.layout(tuple(value)).columns
 
@@ -81,9 +82,8 @@ class Shapes:
             return False
         try:
             if self._may_be("otlp") and (otlp.is_request(value) or otlp.is_span(value)):
-                self._add_spans(
-                    otlp.spans_of(value) if otlp.is_request(value) else [value], otlp.raw_span, place, agent
-                )
+                spans = otlp.spans_of(value) if otlp.is_request(value) else [value]
+                self._add_spans(spans, otlp.raw_span, place, agent)
             elif self._may_be("langfuse") and (langfuse.is_trace(value) or langfuse.is_observation(value)):
                 observations = langfuse.observations_of(value) if langfuse.is_trace(value) else [value]
                 self._add_spans(observations, langfuse.raw_span, place, agent)
@@ -99,7 +99,7 @@ class Shapes:
         return True
 
     def _may_be(self, shape: str) -> bool:
-        return self._format == shape or self._format not in ("otlp", "conversations", "langfuse")
+        return self._format == shape or self._format not in _SHAPES
 
     def _add_spans(
         self, spans: Iterable[dict[str, Any]], read: Callable[[dict[str, Any]], RawSpan], place: str, agent: str

@@ -132,9 +132,8 @@ def _messages(raw: RawSpan, attributes: dict[str, Any], *, is_model: bool) -> tu
         or [_event_message(event, "assistant") for event in raw.events if event.name == "gen_ai.choice"][:1]
     )
     if is_model:
-        return history or request_messages(first(attributes, *_INPUTS)), reply or reply_messages(
-            first(attributes, *_OUTPUTS)
-        )
+        history = history or request_messages(first(attributes, *_INPUTS))
+        reply = reply or reply_messages(first(attributes, *_OUTPUTS))
     return history, reply
 
 
