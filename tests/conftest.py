@@ -15,6 +15,7 @@ from tests.support.components import (
     fresh_database,
     started_or_skip,
 )
+from tests.support.provider import Provider
 
 MARKERS = {"kafka_address": "kafka", "postgres_server": "postgres"}
 
@@ -49,6 +50,12 @@ def empty_surroundings(tmp_path, monkeypatch):
     for name in list(os.environ):
         if name.upper().startswith("RUBRICSTREAM_"):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def provider():
+    with Provider() as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ from rubricstream.rubrics.model import Item, Rubric
 from rubricstream.sessions import Session
 from rubricstream.store import Store
 from rubricstream_grader.judging import judge_row
-from tests.support.provider import Provider, Say
+from tests.support.provider import Say
 
 RUBRIC = Rubric(
     agent="post",
@@ -47,12 +47,6 @@ def decisions(*each):
 async def verdict(gateway, judged):
     by_checks = next(each for each in grade_session(judged, RubricSet([RUBRIC]))[0] if each.id == "call")
     return revise(by_checks, RUBRIC, await judge_row(gateway, RUBRIC, judged, "call"), "random")
-
-
-@pytest.fixture
-def provider():
-    with Provider() as running:
-        yield running
 
 
 @pytest.fixture

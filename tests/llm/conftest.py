@@ -3,13 +3,6 @@ import os
 import pytest
 
 from rubricstream.store import Store
-from tests.support.provider import Provider
-
-
-@pytest.fixture
-def provider():
-    with Provider() as running:
-        yield running
 
 
 @pytest.fixture

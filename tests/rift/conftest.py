@@ -4,13 +4,6 @@ import pytest
 
 from rubricstream.llm import Gateway
 from rubricstream.store import Store
-from tests.support.provider import Provider
-
-
-@pytest.fixture
-def provider():
-    with Provider() as running:
-        yield running
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from rubricstream.sessions import Session
 from rubricstream.store import Store
 from rubricstream_synthesizer.mining import Miner
 from rubricstream_synthesizer.writing import most_cost, write_items
-from tests.support.provider import Provider, Say
+from tests.support.provider import Say
 
 NAMES = ["Ada", "Bruno", "Chidi", "Dagny", "Emeka", "Farah", "Goran", "Hana"]
 GOOD = {"requirement": "The parcel rerouted is the one that the user described", "violation": "moving another parcel."}
@@ -46,12 +46,6 @@ def reply(request=None, facts=None, checks=()):
 
 def mined(check):
     return Item(**describe(check)._asdict(), check=check, origin="mined")
-
-
-@pytest.fixture
-def provider():
-    with Provider() as running:
-        yield running
 
 
 @pytest.fixture
