@@ -227,3 +227,26 @@ def test_miner_for_some_actions_gives_them_the_same_items_and_the_others_none():
     some = Miner(sessions, only=["refund_order"])
     assert some.items("refund_order") == Miner(sessions).items("refund_order") != []
     assert some.items("get_order") == some.items(None) == []
+
+
+def test_habit_broken_too_often_for_the_budget_is_context_and_fails_nothing():
+    def query(number):
+        verb = "DELETE" if number % 30 == 0 else "SELECT"
+        return session(call("query", {"sql": f"{verb} x FROM t WHERE n = {number}"}), name=f"s{number}")
+
+    sessions = [query(number) for number in range(120)]
+    rubrics = mined(sessions)
+    (habit,) = [item for item in rubrics.get("shop", "query").items if item.kind == "context"]
+    assert habit.text == 'Usually, sql starts with "SELECT".'
+    verdicts = [grade_session(each, rubrics)[0][0] for each in sessions]
+    assert {verdict.verdict for verdict in verdicts} == {"pass"}
+    assert [bool(verdict.context) for verdict in verdicts] == [number % 30 == 0 for number in range(120)]
+
+
+def test_queries_that_repeat_are_no_closed_set_and_no_cases():
+    queries = [f"SELECT count({column}) FROM {table}" for column in "ab" for table in ("users", "orders")]
+    sessions = [
+        session(call("query", {"sql": sql, "table": sql.split()[-1]}), name=f"s{number}")
+        for number, sql in enumerate(queries * 30)
+    ]
+    assert "count(" not in "".join(item.model_dump_json() for item in Miner(sessions).items("query"))

@@ -14,6 +14,7 @@ from rubricstream_synthesizer.mining.candidates import Candidate
 from rubricstream_synthesizer.mining.sample import Sample
 
 _CASES = 6
+_MODE_WORDS = 2
 _SUPPORT = 10
 _ROWS_COMPARED = 100
 
@@ -27,6 +28,7 @@ def propose(sample: Sample) -> list[Candidate]:
         and "[]" not in path
         and column.usually(len(column.texts))
         and 2 <= len(set(column.texts)) <= 2 * _CASES
+        and all(len(text.split()) <= _MODE_WORDS for text in column.texts)
         and not names_particulars(path)
     ]
     return max((list(_by(path, sample)) for path in ("tool", *switches[:3])), key=len)

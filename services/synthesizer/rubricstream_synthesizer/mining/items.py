@@ -6,13 +6,14 @@ from dataclasses import replace
 from rubricstream.checks import Check, combine, describe, implies, parts
 from rubricstream.checks.base import FieldKind
 from rubricstream.checks.vocabulary import MAX_GROUP, Simple
-from rubricstream.rubrics.criteria import TARGET_WORDS, render_criteria
+from rubricstream.rubrics.criteria import TARGET_WORDS, as_clause, render_criteria
 from rubricstream.rubrics.evidence import ESTABLISHED_AFTER
 from rubricstream.rubrics.model import Item
 from rubricstream_synthesizer.mining.candidates import MINOR, Candidate, evidence_of
 
 # An established item is hard to loosen, so it takes in no check that rests on a handful of sessions.
 _MEMBER_SUPPORT = 10
+_TELLING, _HABIT_BREACHES, _HABITS = 6, 3, 2
 
 
 def items_from(chosen: Sequence[Candidate]) -> list[Item]:
@@ -26,6 +27,22 @@ def items_from(chosen: Sequence[Candidate]) -> list[Item]:
         if members[0].worth >= MINOR or len(render_criteria([*items, item]).split()) <= TARGET_WORDS:
             items.append(item)
     return items
+
+
+def habits_from(unafforded: Sequence[Candidate], chosen: Sequence[Candidate]) -> list[Item]:
+    """Context items for what nearly all rows do, but too many break for `fail`. Those may well be real mistakes."""
+    telling = [
+        each
+        for each in unafforded
+        if each.worth >= _TELLING
+        and len({session for session, _ in each.failures}) >= _HABIT_BREACHES
+        and not any(implies(each.check, other.check) for other in chosen)
+    ]
+    facts = {"kind": "context", "kills": False, "weight": 1.0, "violation": "", "provisional": True}
+    return [
+        item.model_copy(update=facts | {"id": f"usually-{item.id}"[:80], "text": f"Usually, {as_clause(item.text)}."})
+        for item in items_from(telling)[:_HABITS]
+    ]
 
 
 def _strictest(chosen: Sequence[Candidate]) -> list[Candidate]:

@@ -13,7 +13,7 @@ from rubricstream.sessions import Session
 from rubricstream_synthesizer.mining import cases, habits, links, shapes
 from rubricstream_synthesizer.mining.budget import afford
 from rubricstream_synthesizer.mining.candidates import Candidate, evidence_of, try_on_rows, try_on_sessions
-from rubricstream_synthesizer.mining.items import items_from, tightened
+from rubricstream_synthesizer.mining.items import habits_from, items_from, tightened
 from rubricstream_synthesizer.mining.roles import role_of
 from rubricstream_synthesizer.mining.sample import Request, Sample
 
@@ -43,7 +43,8 @@ class Miner:
 
     def items(self, action: str | None, keep: Sequence[Item] = ()) -> list[Item]:
         """The items of a cluster, or of the session rubric. Those of `keep` that still hold come first."""
-        mined = {item.id: item for item in items_from(self._chosen.get(action, []))}
+        chosen, unafforded = self._sorted.get(action, ([], []))
+        mined = {item.id: item for item in items_from(chosen)}
         tried = self._try(action, [item for item in keep if item.enabled])
         kept = []
         for item in keep:
@@ -52,7 +53,10 @@ class Miner:
                 kept.append(tightened(item, successor))
             elif successor:
                 kept.append(successor)
-        return [*kept, *mined.values()][: max(len(kept), _MINED_ITEMS)]
+        faults = [*kept, *mined.values()][: max(len(kept), _MINED_ITEMS)]
+        # The session rubric's room is left to what labels teach.
+        usual = habits_from(unafforded, chosen) if action else []
+        return [*faults, *(item for item in usual if item.id not in tried)][: max(len(faults), _MINED_ITEMS + 1)]
 
     def admit(self, action: str | None, proposed: Sequence[Item]) -> list[Item]:
         """The proposed checks that the rows support, with their evidence."""
@@ -85,7 +89,8 @@ class Miner:
         return {number: history for number, history in histories.items() if history.rows}
 
     @cached_property
-    def _chosen(self) -> dict[str | None, list[Candidate]]:
+    def _sorted(self) -> dict[str | None, tuple[list[Candidate], list[Candidate]]]:
+        """The supported candidates that the budget affords, and those that it does not."""
         mined = {action: each for action, each in self._samples.items() if self._only is None or action in self._only}
         linked = links.propose(self._sessions, self._samples, mined)
         for_rows = {
@@ -107,7 +112,10 @@ class Miner:
         rows = sum(len(sample.good) * sample.scale for sample in self._samples.values())
         scales = {action: sample.scale for action, sample in self._samples.items()}
         afforded = afford(candidates, scales, round(rows), len(self._sessions))
-        return {action: [each for each in group if each in afforded] for action, group in candidates.items()}
+        return {
+            action: ([c for c in group if c in afforded], [c for c in group if c.supported and c not in afforded])
+            for action, group in candidates.items()
+        }
 
 
 def _requests(sessions: Sequence[Session]) -> list[Request]:

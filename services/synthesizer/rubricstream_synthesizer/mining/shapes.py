@@ -1,25 +1,17 @@
 """Candidates for a call's form and outcome, from its own rows alone."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from rubricstream.checks.fields import leaf, parent, root, steps, text_of
+from rubricstream.checks.formats import FORMATS, mask_of, number_in, type_of
 from rubricstream.checks.names import is_quotable, looks_like_id, names_identity, names_particulars
 from rubricstream.checks.outcome import Echoes, NoError, NoErrorText, NotEmpty, is_empty
 from rubricstream.checks.provenance import Sourced
-from rubricstream.checks.shape import (
-    FORMATS,
-    HasFormat,
-    HasType,
-    InRange,
-    OneOf,
-    Present,
-    mask_of,
-    number_in,
-    type_of,
-)
+from rubricstream.checks.shape import HasFormat, HasType, InRange, OneOf, Present
 from rubricstream.checks.text import Contains
 from rubricstream.checks.words import is_among
 from rubricstream.intake import holds_stand_in
@@ -29,6 +21,8 @@ from rubricstream_synthesizer.mining.sample import TOLERANCE, Column, Sample
 _RESPONSE_FIELDS = 6
 _SET_SIZE = 8
 _FAR = 4
+_CHOICE = re.compile(r"[^\s=*;]+(?: [^\s()=*;]+){0,2}(?: [^\s=*;]+)?").fullmatch
+"""A few words. A sentence or a query is no choice, however few of them a sample holds."""
 
 
 def outcomes(sample: Sample) -> Iterator[Candidate]:
@@ -55,6 +49,8 @@ def argument_shapes(sample: Sample) -> Iterator[Candidate]:
         yield from _types(path, column, worth=7)
         forms = [*_formats(path, column, worth=7), *_closed_set(path, column, sample, worth=6), *_range(path, column)]
         yield from forms
+        if not forms and column.usually(len(column.texts)):
+            yield from _keywords(path, column)
         if not forms and len(steps(path)) <= 1 and {type(value) for value in column.values} <= {list, str}:
             yield Candidate(NotEmpty(field=path), worth=1, support=10)
 
@@ -144,6 +140,8 @@ def _closed_set(path: str, column: Column, sample: Sample, worth: float) -> Iter
     if in_address or names_particulars(path) or not _is_closed(seen):
         return
     values = tuple(sorted(value for value in seen if seen[value] > 1))
+    if path != "response" and not all(map(_CHOICE, values)):
+        return
     unasked = Counter(value for (value, _), owner in uses.items() if not is_among(value, sample.requests[owner].words))
     settled = seen.total() >= 25 * len(seen) and all(map(_is_plain, values))
     if path == "response":
@@ -197,10 +195,23 @@ def _round(number: float, *, up: bool = True) -> float:
 
 def _opening(column: Column) -> Iterator[Candidate]:
     """Text that differs from call to call, but always begins the same way."""
+    if common := _first_words(column):
+        yield Candidate(Contains(phrases=common, opening=True), worth=4, support=6 * len(common))
+
+
+def _keywords(path: str, column: Column) -> Iterator[Candidate]:
+    """What a query or command begins with, such as SELECT. A word with one capital begins prose."""
+    common = _first_words(column)
+    is_code = column.usually(sum(len(text.split(None, 3)) > 3 for text in column.texts))
+    if common and is_code and all(word.isupper() or word.islower() for word in common):
+        yield Candidate(Contains(field=path, phrases=common, opening=True), worth=6, support=20)
+
+
+def _first_words(column: Column) -> tuple[str, ...]:
     firsts = Counter(text.split(None, 1)[0] for text in column.texts if " " in text.strip())
     common = _common(firsts, TOLERANCE * len(column.texts))
-    if 0 < len(common) <= 2 and all(word.rstrip(":").isalpha() and is_quotable(word) for word in common):
-        yield Candidate(Contains(phrases=tuple(common), opening=True), worth=4, support=6 * len(common))
+    are_words = all(word.rstrip(":").isalpha() and is_quotable(word) for word in common)
+    return tuple(common) if len(common) <= 2 and are_words else ()
 
 
 def _echoes(sample: Sample) -> Iterator[Candidate]:
