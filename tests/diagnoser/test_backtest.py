@@ -52,3 +52,10 @@ def test_no_worse_names_more_false_alarms_and_fewer_catches():
     assert no_worse(current, current) == no_worse(current, noisy) == no_worse(current, blind) == []
     assert ["planted mistakes" in reason for reason in no_worse(blind, current)] == [True]
     assert ["good rows" in reason for reason in no_worse(noisy, current)] == [True]
+
+
+def test_no_worse_lets_a_draft_that_catches_far_more_raise_some_more_alarms():
+    blind = backtest(MINED, UNSEEN).model_copy(update={"good_rows": 1000, "false_alarms": 0, "caught": 0})
+    assert no_worse(blind.model_copy(update={"false_alarms": 40}), blind)
+    assert not no_worse(blind.model_copy(update={"false_alarms": 40, "caught": blind.planted}), blind)
+    assert no_worse(blind.model_copy(update={"false_alarms": 100, "caught": blind.planted}), blind)

@@ -22,6 +22,7 @@ NOISY_RATE = 0.05
 ACCEPTED_RATE = 0.01
 CATCH_SLACK = 0.02
 
+_SHARPER = 0.15
 _PLANTED_SESSIONS = 40
 # 99% rather than 95%, since an agent's rubrics put hundreds of items to this test.
 _SURE = 2.58
@@ -55,8 +56,11 @@ def noisy_items(backtest: Backtest) -> list[str]:
 def no_worse(draft: Backtest, current: Backtest) -> list[str]:
     """Why the draft is worse than the current version on the same sessions. Empty if it is not."""
     reasons = []
+    # A version that checks next to nothing raises no alarm, and must not bar one that checks far more.
+    sharper = draft.caught / max(draft.planted, 1) > current.caught / max(current.planted, 1) + _SHARPER
+    accepted = NOISY_RATE if sharper else ACCEPTED_RATE
     ours, theirs = (each.false_alarms / max(each.good_rows, 1) for each in (draft, current))
-    if draft.false_alarms > 1 and wilson(draft.false_alarms, draft.good_rows)[0] > max(theirs, ACCEPTED_RATE):
+    if draft.false_alarms > 1 and wilson(draft.false_alarms, draft.good_rows)[0] > max(theirs, accepted):
         reasons.append(f"it fails {ours:.1%} of good rows, where the current version fails {theirs:.1%}")
     # Dropping a check that fails good rows also drops what it caught, and is still a gain.
     quieter = theirs > ACCEPTED_RATE and ours < theirs
@@ -67,7 +71,7 @@ def no_worse(draft: Backtest, current: Backtest) -> list[str]:
     return reasons
 
 
-class _Trial:
+class _Checks:
     """A rubric's checkable faults, ready to run."""
 
     def __init__(self, rubric: Rubric) -> None:
@@ -75,8 +79,8 @@ class _Trial:
         self.fail_at = rubric.fail_at
         self.tests = [
             (item, compile_check(item.check, rubric.roles))
-            for item in rubric.items
-            if item.enabled and item.kind == "fault" and item.check and scope_of(item.check) == scope
+            for item in rubric.faults
+            if item.check and scope_of(item.check) == scope
         ]
 
     def breached(self, row: Row, history: History) -> list[Item]:
@@ -91,14 +95,14 @@ class _Tally:
         self.alarmed: set[tuple[str, int]] = set()
 
     def add(self, rubric: Rubric, sessions: Sequence[Session], plant_in: int) -> None:
-        trial = _Trial(rubric)
+        checks = _Checks(rubric)
         ordered = sorted(sessions, key=lambda session: session.key)
         if rubric.action is None:
-            self._add_sessions(trial, ordered, plant_in)
+            self._add_sessions(checks, ordered, plant_in)
         else:
-            self._add_rows(trial, rubric, ordered, plant_in)
+            self._add_rows(checks, rubric, ordered, plant_in)
 
-    def _add_rows(self, trial: _Trial, rubric: Rubric, sessions: list[Session], plant_in: int) -> None:
+    def _add_rows(self, checks: _Checks, rubric: Rubric, sessions: list[Session], plant_in: int) -> None:
         other: Row | None = None
         for session in sessions:
             own = [row for row in session.rows if row.action == rubric.action and not row.is_context]
@@ -110,15 +114,15 @@ class _Tally:
             history = History(cut=lacks_history(session))
             for row in session.rows:
                 if row.action == rubric.action and not row.is_context:
-                    already = self._measure(trial, row, history, session, good=is_good(row))
+                    already = self._measure(checks, row, history, session, good=is_good(row))
                     if row is site:
                         plant_in -= 1
                         for kind, changed, before in _plant(row, other or row, history, rubric, plant_in):
-                            self._catch(trial, kind, trial.breached(changed, before), already)
+                            self._catch(checks, kind, checks.breached(changed, before), already)
                         other = row
                 history.add(row)
 
-    def _add_sessions(self, trial: _Trial, sessions: list[Session], plant_in: int) -> None:
+    def _add_sessions(self, checks: _Checks, sessions: list[Session], plant_in: int) -> None:
         recovered = Recovered().compile({})
         for session in sessions:
             history = History(session.rows)
@@ -127,16 +131,16 @@ class _Tally:
             self.counts["sessions"] += 1
             good = len(history.results) == len(history.calls) or (
                 recovered(history.rows[-1], history) is None
-                and not any(isinstance(item.check, Recovered) for item in trial.breached(history.rows[-1], history))
+                and not any(isinstance(item.check, Recovered) for item in checks.breached(history.rows[-1], history))
             )
-            already = self._measure(trial, history.rows[-1], history, session, good=good)
+            already = self._measure(checks, history.rows[-1], history, session, good=good)
             if good and (plant_in := plant_in - 1) >= 0:
                 for kind, rows in corrupt_session(history.rows):
-                    self._catch(trial, kind, trial.breached(rows[-1], History(rows)), already)
+                    self._catch(checks, kind, checks.breached(rows[-1], History(rows)), already)
 
-    def _measure(self, trial: _Trial, row: Row, history: History, session: Session, *, good: bool) -> list[Item]:
+    def _measure(self, checks: _Checks, row: Row, history: History, session: Session, *, good: bool) -> list[Item]:
         breached = []
-        for item, test in trial.tests:
+        for item, test in checks.tests:
             found = test(row, history)
             if type(found) is str:
                 breached.append(item)
@@ -145,16 +149,16 @@ class _Tally:
                 if found is not None:
                     self.by_item[item.id, "false_alarms"] += 1
                     self.alarmed.add((item.id, session.key))
-        failed = fails(breached, trial.fail_at)
+        failed = fails(breached, checks.fail_at)
         self.counts.update(rows=1, flagged=int(failed), good_rows=int(good), false_alarms=int(good and failed))
         return breached
 
-    def _catch(self, trial: _Trial, kind: str, breached: list[Item], already: list[Item]) -> None:
+    def _catch(self, checks: _Checks, kind: str, breached: list[Item], already: list[Item]) -> None:
         """An item that fails the row anyway has caught nothing."""
         anyway = {item.id for item in already}
         new = [item for item in breached if item.id not in anyway]
         self.by_kind[kind, "planted"] += 1
-        if fails(new, trial.fail_at):
+        if fails(new, checks.fail_at):
             self.by_kind[kind, "caught"] += 1
             self.by_item.update((item.id, "caught") for item in new)
 
