@@ -1,11 +1,13 @@
 """Command-line options made from settings, so that each name, default and help text stands once."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from difflib import get_close_matches
 from functools import wraps
 from typing import Any, get_origin
 
 import click
 
+from rubricstream.errors import InputError
 from rubricstream.settings import Settings, load_settings
 
 Callback = Callable[..., None]
@@ -43,6 +45,14 @@ def with_settings(*names: str) -> Callable[[Callback], Callback]:
 def require_input(files: Sequence[str], settings: Settings) -> None:
     if not files and not settings.audit_url:
         raise click.UsageError("Name a file or folder, - for standard input, or an audit table with --audit-url.")
+
+
+def require_known(given: Iterable[str], known: Collection[str], lack: str) -> None:
+    """`lack` opens the error, and the unknown name ends it."""
+    for name in given:
+        if name not in known:
+            hint = "".join(f" Did you mean {other}?" for other in get_close_matches(name, sorted(known), 1))
+            raise InputError(f"{lack} {name}.{hint}")
 
 
 def _option(name: str) -> Callable[[Callback], Callback]:

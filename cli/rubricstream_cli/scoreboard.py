@@ -4,18 +4,45 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 
 from rubricstream.rubrics.model import Cluster, Rubric
-from rubricstream.verdicts import Verdict
+from rubricstream.verdicts import Failure, Verdict
 from rubricstream_cli.terminal import counted, say
 
-_ITEMS_SHOWN = 8
-_REASON_WIDTH = 160
+_REASON_WIDTH = 200
+
+
+class _Breaches:
+    """How often each item was breached, and one example."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[tuple[Cluster, str]] = Counter()
+        self._examples: dict[tuple[Cluster, str], str] = {}
+
+    def add(self, verdict: Verdict, failures: Iterable[Failure]) -> None:
+        for failure in failures:
+            if failure.action is None:  # A session's verdict repeats those of its rows.
+                key = (Cluster(verdict.agent, verdict.action), failure.item)
+                self._counts[key] += 1
+                if key not in self._examples:
+                    self._examples[key] = f"{place_of(verdict)}: {failure.reason}"
+
+    def show(self, heading: str, rubrics: Mapping[Cluster, Rubric], most: int | None) -> None:
+        if self._counts:
+            say()
+            say(heading)
+        shown = self._counts.most_common(most)
+        for (cluster, item_id), count in shown:
+            items = rubrics[cluster].items if cluster in rubrics else ()
+            text = next((item.text for item in items if item.id == item_id), "")
+            say(f"{count:>6,} × {cluster} [{item_id}]: {text}")
+            say(f"         such as {self._examples[cluster, item_id]}"[:_REASON_WIDTH])
+        if len(self._counts) > len(shown):
+            say(f"         and {counted(len(self._counts) - len(shown), 'more item')}, which `grade` lists")
 
 
 class Scoreboard:
     def __init__(self) -> None:
         self._outcomes: dict[tuple[str, str | None], Counter[str]] = defaultdict(Counter)
-        self._failures: Counter[tuple[Cluster, str]] = Counter()
-        self._examples: dict[tuple[Cluster, str], str] = {}
+        self._faults, self._unusual = _Breaches(), _Breaches()
         self.judged: dict[str, Counter[str]] = defaultdict(Counter)
 
     def add(self, verdicts: Iterable[Verdict]) -> None:
@@ -23,13 +50,10 @@ class Scoreboard:
             self._outcomes[verdict.agent, verdict.action][verdict.verdict] += 1
             if verdict.judged:
                 self.judged[verdict.judged][verdict.verdict] += 1
-            for failure in verdict.failed:
-                if failure.action is None:
-                    key = (Cluster(verdict.agent, verdict.action), failure.item)
-                    self._failures[key] += 1
-                    if key not in self._examples:
-                        where = f"row {verdict.id}" if verdict.id else f"session {verdict.session_id}"
-                        self._examples[key] = f"{where}: {failure.reason}"
+            if verdict.verdict == "fail":
+                self._faults.add(verdict, verdict.failed)
+            elif verdict.id and (verdict.failed or verdict.context):
+                self._unusual.add(verdict, (*verdict.failed, *verdict.context))
 
     @property
     def by_cluster(self) -> dict[Cluster, Counter[str]]:
@@ -39,23 +63,23 @@ class Scoreboard:
     def total(self, *, sessions: bool) -> Counter[str]:
         return sum((n for (_, action), n in self._outcomes.items() if (action is None) == sessions), Counter())
 
-    def show(self, rubrics: Mapping[Cluster, Rubric]) -> None:
+    def show(self, rubrics: Mapping[Cluster, Rubric], most_items: int | None = None) -> None:
         say(f"Rows:     {rate_with_coverage(self.total(sessions=False))}")
         say(f"Sessions: {rate_with_coverage(self.total(sessions=True))}")
         for why, outcomes in sorted(self.judged.items(), reverse=True):
             say(
                 f"Judged by the model {'at random' if why == 'random' else 'for doubt'}: {rate_with_coverage(outcomes)}"
             )
-        if self._failures:
-            say()
-            say("Items that failed most:")
-        for (cluster, item_id), count in self._failures.most_common(_ITEMS_SHOWN):
-            items = rubrics[cluster].items if cluster in rubrics else ()
-            text = next((item.text for item in items if item.id == item_id), item_id)
-            say(f"{count:>6,} × {cluster}: {text}")
-            say(f"         such as {self._examples[cluster, item_id]}"[:_REASON_WIDTH])
-        if len(self._failures) > _ITEMS_SHOWN:
-            say(f"         and {counted(len(self._failures) - _ITEMS_SHOWN, 'more item')}")
+        self._faults.show("What the failed rows and sessions breached:", rubrics, most_items)
+        self._unusual.show("Unusual, in rows that pass. These may be mistakes too:", rubrics, most_items)
+
+
+def place_of(verdict: Verdict) -> str:
+    return f"row {verdict.id} of session {verdict.session_id}" if verdict.id else f"session {verdict.session_id}"
+
+
+def coverage(outcomes: Counter[str]) -> float:
+    return 1 - outcomes["unmeasured"] / outcomes.total() if outcomes.total() else 0
 
 
 def failure_rate(outcomes: Counter[str]) -> float | None:

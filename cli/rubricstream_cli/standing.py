@@ -14,9 +14,11 @@ _WIDTH = 110
 
 
 def show_standing(
-    heads: Mapping[Cluster, Head], decisions: Mapping[Cluster, Decision], scores: Scoreboard | None, since: float = inf
+    heads: Mapping[Cluster, Head], history: Sequence[Decision], scores: Scoreboard | None, since: float = inf
 ) -> None:
-    """`decisions` are the latest, and explain what was not published. Versions from after `since` are new."""
+    """`history` explains what was not published. With `since`, later versions are new, and earlier rejections old."""
+    decisions = {decision.cluster: decision for decision in history if since == inf or decision.at >= since}
+    why_waiting = {decision.id: decision.reasons[0] for decision in history if decision.outcome == "waiting"}
     outcomes = scores.by_cluster if scores else {}
     lines = []
     for cluster, head in heads.items():
@@ -28,8 +30,9 @@ def show_standing(
     header = ["Rubric", "Rows", "Items", "False alarms", "Planted caught", *(["Failed"] if scores else []), "Version"]
     table(header, lines, numeric=range(1, len(header) - 1))
     say()
-    say("False alarms and planted faults are counted on sessions that the rubric never saw.")
-    say("A false alarm is a failed row with no error in it. Without labels, real mistakes count among them.")
+    say("Two columns are counted on sessions that the rubric never saw.")
+    say("  False alarms: rows with no error in them that it fails. Without labels, real mistakes count among them.")
+    say("  Planted caught: rows that were damaged on purpose, such as with an invented id, and that it fails.")
     if any(head.current and head.current.provisional for head in heads.values()):
         say("A provisional rubric rests on few sessions, and changes freely as more arrive.")
     for cluster, head in heads.items():
@@ -38,8 +41,8 @@ def show_standing(
             _paragraph(f"{cluster}: {'. '.join(decision.reasons)}.")
         elif head.current and head.current.backtest and (agreement := head.current.backtest.agreement):
             _paragraph(f"{cluster}: {' '.join(agreement.lines())}")
-        if decision and head.waiting:
-            say(f"{cluster} has a draft that waits for `rubricstream rubrics approve`: {decision.reasons[0]}.")
+        if head.waiting_id in why_waiting:
+            say(f"{cluster} has a draft that waits for `rubricstream rubrics approve`: {why_waiting[head.waiting_id]}.")
         elif decision and decision.outcome == "rejected" and decision.by != "labels":
             say(f"A draft for {cluster} was rejected: {decision.reasons[-1]}.")
     for pending in sorted({h.current.provenance.pending or "" for h in heads.values() if h.current} - {""})[:3]:

@@ -1,7 +1,10 @@
 """The state folder, in which one process at a time runs services."""
 
+import shutil
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from tempfile import mkdtemp
 
 from filelock import FileLock, Timeout
 
@@ -9,6 +12,8 @@ from rubricstream.errors import SetupError
 from rubricstream.settings import Settings
 from rubricstream.store import Store
 from rubricstream.store.database import SQLITE_FILE
+from rubricstream_cli.readings import READINGS_FILE
+from rubricstream_cli.terminal import say
 
 
 class InUse(SetupError):
@@ -16,24 +21,33 @@ class InUse(SetupError):
 
 
 @contextmanager
-def owned_store(settings: Settings) -> Iterator[Store]:
-    """The state folder's store, for a process that will run services on it."""
+def owned_store(settings: Settings, *, fresh: bool = False) -> Iterator[Store]:
+    """The state folder's store, for a process that will run services on it. With `fresh`, an empty one."""
     if settings.database:
         raise InUse(
             "This command works on the state folder, not on the workers' database. Unset RUBRICSTREAM_DATABASE."
         )
-    with closing(Store.open(settings)) as store:
-        lock = FileLock(settings.state_dir / "lock")
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise InUse(
-                f"Another rubricstream is running in {settings.state_dir}. Stop it, or give --state-dir."
-            ) from None
-        try:
+    settings.state_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        held = FileLock(settings.state_dir / "lock").acquire(blocking=False)
+    except Timeout:
+        raise InUse(f"Another rubricstream is running in {settings.state_dir}. Stop it, or give --state-dir.") from None
+    with held:
+        if fresh:
+            _set_aside(settings)
+        with closing(Store.open(settings)) as store:
             yield store
-        finally:
-            lock.release()
+
+
+def _set_aside(settings: Settings) -> None:
+    """Nothing is deleted: the store may hold labels, and the files edits."""
+    stored = [*settings.state_dir.glob(f"{SQLITE_FILE}*"), *settings.state_dir.glob(READINGS_FILE)]
+    rubrics = [*settings.out.glob("*__*.json"), *settings.out.glob("*.session.json")]
+    if stored or rubrics:
+        aside = mkdtemp(prefix=time.strftime("before-%Y-%m-%d-"), dir=settings.state_dir)
+        for path in dict.fromkeys([*stored, *rubrics]):
+            shutil.move(path, aside)
+        say(f"The earlier store and rubrics are in {aside}.", err=True)
 
 
 def existing_store(settings: Settings) -> closing[Store]:

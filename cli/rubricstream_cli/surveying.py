@@ -20,7 +20,7 @@ from rubricstream.llm import Gateway, Role
 from rubricstream.settings import Settings
 from rubricstream.store import Store
 from rubricstream_cli.options import Callback, with_settings
-from rubricstream_cli.terminal import counted, progress, say, show_warnings, table
+from rubricstream_cli.terminal import counted, progress, say, say_cost, show_warnings, table
 from rubricstream_diagnoser.rift.entries import Entry, read_entries
 from rubricstream_diagnoser.rift.modes import DEFAULT_SCOPES, Scopes, read_scopes
 from rubricstream_diagnoser.rift.prevalence import Prevalence, Share
@@ -147,7 +147,7 @@ def opened_gateway(plan: Plan, *more_roles: Role) -> Iterator[Gateway | None]:
         gateway = Gateway(settings, store, per="run", roles=[Role.DIAGNOSER, *more_roles])
         gateway.check(*plan.models)
         yield gateway
-        say(f"Model calls cost ${gateway.spent():.4f} of at most ${settings.max_spend:g}.", err=True)
+        say_cost(gateway.spent(), settings.max_spend)
 
 
 def survey_of(entries: Sequence[Entry], plan: Plan, gateway: Gateway | None, **evidence: Any) -> Survey:

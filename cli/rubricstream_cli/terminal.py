@@ -33,6 +33,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def say_cost(spent: float, cap: float, *, err: bool = True) -> None:
+    say(f"Model calls cost ${spent:.4f} of at most ${cap:g}.", err=err)
+
+
 def progress(steps: Iterable[T], total: int | None, unit: str) -> Iterable[T]:
     """Shows a bar on standard error, if that is a terminal and the work takes more than a second."""
     from tqdm import tqdm

@@ -1,5 +1,10 @@
 """What can go wrong, by whose fault it is and whether waiting helps."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
 
 class RubricstreamError(Exception):
     """An error whose message is written for the user."""
@@ -15,3 +20,9 @@ class InputError(RubricstreamError, ValueError):
 
 class TryLater(RubricstreamError):
     """The work is valid but cannot be done now."""
+
+
+def first_problem(error: "ValidationError") -> str:
+    """Such as `items.0.weight: Input should be a valid number`."""
+    first = error.errors()[0]
+    return ": ".join(filter(None, [".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")]))

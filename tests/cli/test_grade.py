@@ -55,7 +55,7 @@ def test_grade_shuffled_and_repeated_rows_give_the_same_verdicts():
 
 
 def test_grade_failure_rate_above_the_limit_exits_non_zero():
-    assert "Items that failed most" in cli("grade", "new.jsonl", "--max-failure-rate", 0.05).stdout
+    assert "What the failed rows and sessions breached" in cli("grade", "new.jsonl", "--max-failure-rate", 0.05).stdout
     regressed = write_log("regressed.jsonl", example.rows(100, seed=3, skip_lookup=True))
     assert "of rows fail" in cli("grade", regressed, "--max-failure-rate", 0.05, status=3).stderr
 
@@ -145,3 +145,48 @@ def test_rubrics_commands_say_what_is_wrong():
 
 def test_refresh_drafts_from_the_stored_rows():
     assert "support/cancel_order" in cli("refresh").stdout
+
+
+def test_grade_log_whose_tools_were_renamed_is_not_within_the_limits():
+    renamed = write_log("renamed.jsonl", [row | {"action": row["action"].replace("get_", "read_")} for row in ROWS])
+    limit = ["--max-failure-rate", 1]
+    assert "of rows were measured" in cli("grade", renamed, *limit, status=3).stderr
+    assert "Within the limits" in cli("grade", renamed, *limit, "--min-coverage", 0.5).stderr
+
+
+def test_grade_item_lists_each_breach_and_session_shows_it_in_its_place():
+    failed = [each for each in verdicts("new.jsonl") if any(f["item"] == "earlier-steps" for f in each["failed"])]
+    assert verdicts("new.jsonl", "--item", "earlier-steps") == failed != []
+    lines = cli("grade", "new.jsonl", "--item", "earlier-steps").stdout.splitlines()
+    assert [f"row {each['id']} " in line for each, line in zip(failed, lines, strict=True)] == [True] * len(failed)
+
+    shown = cli("grade", "new.jsonl", "--session", failed[0]["session_id"]).stdout
+    assert f"{failed[0]['id']}  {failed[0]['action']}: fail" in shown
+    assert shown.count("\ns2-") == sum(row["session_id"] == failed[0]["session_id"] for row in ROWS)
+    assert "Did you mean earlier-steps?" in cli("grade", "new.jsonl", "--item", "earlier-step", status=1).stderr
+    assert "no session nope" in cli("grade", "new.jsonl", "--session", "nope", status=1).stderr
+
+
+def test_grade_after_an_item_is_disabled_or_enforced_follows_that_also_past_a_new_run():
+    def breaches():
+        return [each for each in verdicts("new.jsonl", "--item", "earlier-steps") if each["action"] == "cancel_order"]
+
+    before = len(breaches())
+    cli("rubrics", "disable", "support", "cancel_order", "--item", "earlier-steps")
+    cli("run", "new.jsonl")
+    assert not breaches()
+    cli("rubrics", "enforce", "support", "cancel_order", "--item", "earlier-steps")
+    assert len(breaches()) == before > 0
+
+
+def test_grade_rubric_with_a_check_of_the_other_scope_is_refused():
+    rubric = json.loads(CANCEL_FILE.read_text())
+    rubric["items"][0]["check"] = json.loads(Path("rubrics/support.session.json").read_text())["items"][0]["check"]
+    CANCEL_FILE.write_text(json.dumps(rubric))
+    assert "is for a session, and this rubric is not" in cli("grade", "new.jsonl", status=1).stderr
+
+
+def test_grade_many_rows_rejected_for_one_reason_are_summed_up():
+    errors = cli("grade", write_log("bad.jsonl", [*ROWS, *[{"agent": "support"}] * 100])).stderr.splitlines()
+    assert errors[-2:] == ["Rejected 70 more: action is missing", "Rejected 100 rows."]
+    assert len(errors) == 32

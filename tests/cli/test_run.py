@@ -165,3 +165,16 @@ def test_help_and_import_load_nothing_heavy():
         "sys.exit(str({'litellm', 'faust', 'sqlalchemy', 'pydantic'} & set(sys.modules)).replace('set()', '') or 0)"
     )
     subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
+
+
+def test_run_same_log_with_other_columns_is_refused_until_it_starts_afresh(caplog):
+    rows = [{name.replace("arguments", "given"): value for name, value in row.items()} for row in example.rows(60)]
+    log = write_log("log.jsonl", rows)
+    cli("run", log)
+    assert "no column for arguments. Not used: 'given'" in caplog.text
+    assert "--fresh" in cli("run", log, "--column", "arguments=given", status=1).stderr
+    cli("run", log, "--column", "arguments=given", "--fresh")
+    assert "order_id" in rubrics()["get_order"].criteria
+    assert rubrics()["get_order"].version == 1
+    (aside,) = Path(".rubricstream").glob("before-*")
+    assert {"store.sqlite", "support__get_order.json"} <= {path.name for path in aside.iterdir()}

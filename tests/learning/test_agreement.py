@@ -2,14 +2,14 @@ import random
 
 import pytest
 
-from rubricstream_diagnoser.agreement import Trial, agreement_of, is_promising
+from rubricstream_diagnoser.agreement import Prediction, agreement_of, is_promising
 
 
-def trials(count, lift, seed=0, picked=False):
+def predictions(count, lift, seed=0, picked=False):
     """With a `lift` of 1.19, the true AUROC is 0.8."""
     rng = random.Random(seed)
     scores = [(number % 2 == 0, rng.gauss(lift * (number % 2 == 0), 1)) for number in range(count)]
-    return [Trial(failed, picked, number, score, score > 1, 0.1) for number, (failed, score) in enumerate(scores)]
+    return [Prediction(failed, picked, number, score, score > 1, 0.1) for number, (failed, score) in enumerate(scores)]
 
 
 def measured(found):
@@ -21,15 +21,15 @@ def measured(found):
     [(300, 1.19, "learned", "Learned"), (300, 0, "nothing", "Nothing was learned"), (8, 0.5, "too_few", "Too few")],
 )
 def test_agreement_says_what_the_labels_can_tell(count, lift, finding, words):
-    agreement = measured(trials(count, lift))
+    agreement = measured(predictions(count, lift))
     assert agreement.finding == finding
     assert agreement.lines()[0].startswith(words)
 
 
 def test_agreement_figures_are_those_of_a_count_by_hand():
-    found = trials(200, 1.19)
-    bad, good = ([trial for trial in found if trial.failed == outcome] for outcome in (True, False))
-    caught, alarms = (sum(trial.flagged for trial in side) for side in (bad, good))
+    found = predictions(200, 1.19)
+    bad, good = ([prediction for prediction in found if prediction.failed == outcome] for outcome in (True, False))
+    caught, alarms = (sum(prediction.flagged for prediction in side) for side in (bad, good))
     agreement = measured(found)
     assert agreement.auroc.value == pytest.approx(sum(b.log_odds > g.log_odds for b in bad for g in good) / 100**2)
     assert (agreement.recall.value, agreement.false_alarms.value) == (caught / 100, alarms / 100)
@@ -37,22 +37,22 @@ def test_agreement_figures_are_those_of_a_count_by_hand():
 
 
 def test_auroc_interval_holds_the_truth_about_95_times_in_100():
-    intervals = [measured(trials(50, 1.19, seed)).auroc for seed in range(300)]
+    intervals = [measured(predictions(50, 1.19, seed)).auroc for seed in range(300)]
     assert 0.93 <= sum(each.low <= 0.8 <= each.high for each in intervals) / 300 < 1
 
 
 def test_auroc_interval_does_not_narrow_when_one_request_is_run_again_and_again():
-    once = trials(60, 1.19)
+    once = predictions(60, 1.19)
     assert measured(once * 10).auroc.low == pytest.approx(measured(once).auroc.low, abs=0.02)
 
 
 def test_agreement_leaves_picked_labels_out_of_every_figure():
-    fair, picked = trials(100, 1.19), trials(100, 5, seed=1, picked=True)
+    fair, picked = predictions(100, 1.19), predictions(100, 5, seed=1, picked=True)
     assert measured(fair + picked) == measured(fair).model_copy(update={"labels": 200})
     assert measured(picked).auroc is None
     assert is_promising(picked, measured(picked))
 
 
 def test_agreement_worse_than_without_labels_is_nothing():
-    found = [trial._replace(risk_without_labels=float(trial.failed)) for trial in trials(300, 1.19)]
+    found = [prediction._replace(risk_without_labels=float(prediction.failed)) for prediction in predictions(300, 1.19)]
     assert measured(found).finding == "nothing"

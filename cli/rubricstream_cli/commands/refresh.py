@@ -30,5 +30,4 @@ def command(settings: Settings) -> None:
             say("Asked the running services for new drafts. Follow them with `rubricstream rubrics list`.")
             return
         with store.read() as db:
-            decisions = {decision.cluster: decision for decision in versions.decided(db) if decision.at >= began}
-            show_standing(versions.all_heads(db), decisions, None, since=began)
+            show_standing(versions.all_heads(db), versions.decided(db), None, since=began)

@@ -4,7 +4,6 @@ import getpass
 import sys
 from collections.abc import Sequence
 from contextlib import closing
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -20,7 +19,7 @@ from rubricstream.settings import Settings
 from rubricstream.store import Store, schedule, versions
 from rubricstream.store.sql import values_of
 from rubricstream.store.versions import Head
-from rubricstream_cli.options import Callback, with_settings
+from rubricstream_cli.options import Callback, require_known, with_settings
 from rubricstream_cli.requests import decisions_on
 from rubricstream_cli.standing import show_rubric, show_standing
 from rubricstream_cli.state import existing_store
@@ -48,7 +47,7 @@ def command() -> None:
 def list_(settings: Settings) -> None:
     """Every rubric, with its backtest and what waits for a decision."""
     with existing_store(settings) as store, store.read() as db:
-        show_standing(versions.all_heads(db), {decision.cluster: decision for decision in versions.decided(db)}, None)
+        show_standing(versions.all_heads(db), versions.decided(db), None)
         for cluster, entry in schedule.load(db).items():
             if entry.drift:
                 say(f"{cluster} has drifted: {entry.drift}.")
@@ -118,6 +117,23 @@ def rollback(agent: str, action: str | None, version: int | None, settings: Sett
         _request(settings, store, [_command("rollback", cluster, version=version or head.version - 1)])
 
 
+def _item_command(name: str, help_text: str, **changed: object) -> None:
+    @command.command(name, help=help_text)
+    @_about_one
+    @click.option("--item", "item_ids", multiple=True, required=True, metavar="ID", help="Repeatable.")
+    def edit(agent: str, action: str | None, item_ids: tuple[str, ...], settings: Settings) -> None:
+        with existing_store(settings) as store:
+            cluster, head = _find(store, agent, action)
+            rubric = head.current or _version(store, cluster, 1)
+            require_known(item_ids, {item.id for item in rubric.items}, f"{cluster} has no item")
+            items = tuple(item.model_copy(update=changed) if item.id in item_ids else item for item in rubric.items)
+            _request(settings, store, [_command("import", cluster, rubric=rubric.but(items=items))])
+
+
+_item_command("disable", "Switch items off. Refreshes keep that.", enabled=False)
+_item_command("enforce", "Switch items on, and let a breach alone give `fail`.", enabled=True, kind="fault", kills=True)
+
+
 @command.command("import")
 @click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @_with_store
@@ -145,12 +161,12 @@ def _find(store: Store, agent: str, action: str | None) -> tuple[Cluster, Head]:
         heads = {cluster: head for cluster, head in versions.all_heads(db).items() if head.current or head.waiting}
     by_name = {str(cluster): cluster for cluster in heads}
     asked = Cluster(agent, action)
+    if asked in heads:
+        return asked, heads[asked]
     # The name as the tables print it works too.
-    cluster = asked if asked in heads or action else by_name.get(agent, asked)
-    if cluster not in heads:
-        hint = "".join(f" Did you mean {name}?" for name in get_close_matches(str(asked), by_name, 1))
-        raise InputError(f"There is no rubric for {asked}.{hint} See `rubricstream rubrics list`.")
-    return cluster, heads[cluster]
+    name = agent if action is None and agent in by_name else str(asked)
+    require_known([name], by_name, "There is no rubric for")
+    return by_name[name], heads[by_name[name]]
 
 
 def _version(store: Store, cluster: Cluster, number: int) -> Rubric:

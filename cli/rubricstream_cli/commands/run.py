@@ -1,14 +1,16 @@
 """`rubricstream run`."""
 
+import shlex
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
 
-from rubricstream.rubrics.model import Cluster
+from rubricstream.rubrics.learned import learned_items
+from rubricstream.rubrics.model import Cluster, Rubric
 from rubricstream.settings import Settings
 from rubricstream.settings.inputs import INPUT_OPTIONS
 from rubricstream.settings.models import MODEL_OPTIONS, Role
@@ -17,16 +19,18 @@ from rubricstream.store.jobs import JobRecord
 from rubricstream.store.keys import check_key
 from rubricstream_cli.batch import Batch, LabelMatches
 from rubricstream_cli.options import LEARNING_OPTIONS, require_input, with_settings
+from rubricstream_cli.readings import Readings, mapping_options
 from rubricstream_cli.rejects import RejectReport
 from rubricstream_cli.scoreboard import Scoreboard
 from rubricstream_cli.standing import show_standing
 from rubricstream_cli.state import owned_store
-from rubricstream_cli.terminal import counted, progress, say, show_warnings, table
+from rubricstream_cli.terminal import counted, progress, say, say_cost, show_warnings, table
 from rubricstream_cli.wiring import DRAFTING_ROLES, live_services
 from rubricstream_clusterer.selection import Selection
 from rubricstream_ingest.files import read_labels, read_rows
 
 _NAMED = 40
+_ITEMS_SHOWN = 8
 
 
 @click.command()
@@ -45,6 +49,7 @@ _NAMED = 40
 @click.option(
     "--report", type=click.Path(dir_okay=False, path_type=Path), help="Also write one self-contained HTML page."
 )
+@click.option("--fresh", is_flag=True, help="Set the stored rows, labels and rubrics aside, and start from nothing.")
 @click.option("--dry-run", is_flag=True, help="Show the clusters and the most it could cost. Call and write nothing.")
 @with_settings(*LEARNING_OPTIONS, "state_dir", *INPUT_OPTIONS, *MODEL_OPTIONS)
 def command(
@@ -53,6 +58,7 @@ def command(
     label_budget: int | None,
     instruct: bool,
     report: Path | None,
+    fresh: bool,
     dry_run: bool,
     settings: Settings,
 ) -> None:
@@ -70,10 +76,12 @@ def command(
         _rehearse(files, settings, may_spend_all=instruct or bool(label_files))
         return
     began = time.time()
-    with owned_store(settings) as store, closing(Batch(settings, store, instruct=instruct)) as batch:
+    with owned_store(settings, fresh=fresh) as store, closing(Batch(settings, store, instruct=instruct)) as batch:
         batch.gateway.check()
         check_key(store, settings)
+        readings = Readings(files, settings)
         selection = _read(batch, files, settings, RejectReport(settings.state_dir / "rejected.jsonl"))
+        readings.save()
         found = _read_labels(batch, label_files, settings)
         batch.draft()
         revealed = batch.learn(found, label_budget)
@@ -86,25 +94,37 @@ def command(
         batch.prune()
         _show_rubrics(store, selection, scores, settings, began)
         say()
-        scores.show(rubrics)
+        scores.show(rubrics, _ITEMS_SHOWN)
         say()
         if instruct:
             _show_instructions(batch.seek_instructions())
         if any(map(settings.model_for, Role)):
-            say(f"Model calls cost ${batch.gateway.spent():.4f} of at most ${settings.max_spend:g}.")
+            say_cost(batch.gateway.spent(), settings.max_spend, err=False)
         if report:
             from rubricstream_console.report import write_report
 
             write_report(store, settings, report, {cluster.agent for cluster in selection.rows})
             say(f"The report is in {report}.")
-        if rubrics:
-            say("Next: `rubricstream serve` to look and label, or `rubricstream grade NEW_LOG`.")
+        _show_next_steps(files, settings, rubrics.values())
+
+
+def _show_next_steps(files: Sequence[str], settings: Settings, rubrics: Collection[Rubric]) -> None:
+    if not rubrics:
+        say("Next: give it a longer log. Rubrics become useful at about 50 sessions.")
+        return
+    if not any(map(learned_items, rubrics)):
+        say("Without labels this finds malformed and unusual calls. A wrong decision that looks usual passes.")
+    log = shlex.join(files) if files and "-" not in files else "LOG"
+    grade = f"rubricstream grade {log} {mapping_options(settings)}".strip()
+    say("Next:")
+    say(f"  {grade} --item ID     # every breach of an item; or --session ID")
+    say("  rubricstream serve     # look at sessions, label them and edit rubrics")
 
 
 def _show_rubrics(store: Store, selection: Selection, scores: Scoreboard, settings: Settings, began: float) -> None:
     with store.read() as db:
         stored = versions.all_heads(db)
-        decisions = {decision.cluster: decision for decision in versions.decided(db) if decision.at >= began}
+        decisions = versions.decided(db)
     heads = {cluster: stored[cluster] for cluster in selection.chosen if cluster in stored}
     say(f"{counted(sum(head.current is not None for head in heads.values()), 'rubric')} in {settings.out}/.")
     if heads:

@@ -28,7 +28,7 @@ _HOSTED_BY = {"judge": "grader", "coach": "optimizer"}
 _ROLES = {
     "synthesizer": Role.SYNTHESIZER,
     "diagnoser": Role.DIAGNOSER,
-    "optimizer": Role.OPTIMIZER,
+    "optimizer": Role.SYNTHESIZER,
     "judge": Role.JUDGE,
     "coach": Role.GENERATOR,
 }

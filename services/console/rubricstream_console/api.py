@@ -64,8 +64,7 @@ def router(backend: Backend) -> APIRouter:
         """The standing verdicts of a session's rows, and then its own once it has ended."""
         key = session_key(agent, session_id)
         with store.read() as db:
-            checked = [verdict for _, verdict in graded.of_rows(db, [key]).get(key, [])]
-            rows = {verdict.id: verdict for verdict in (*checked, *judgings.of_sessions(db, [key]).get(key, []))}
+            rows = judgings.standing(db, key)
             whole = [progress.verdict for progress in graded.progress(db, [key]) if progress.verdict]
         return Response(msgspec.json.encode([*rows.values(), *whole]), media_type="application/json")
 

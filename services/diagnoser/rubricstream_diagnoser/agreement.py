@@ -23,7 +23,7 @@ _MOST_MEASURED = 2000
 _FOLD_DEPENDENCE = 1.5
 
 
-class Trial(NamedTuple):
+class Prediction(NamedTuple):
     """A labelled session's grade from a rubric that never saw it."""
 
     failed: bool
@@ -34,11 +34,11 @@ class Trial(NamedTuple):
     risk_without_labels: float
 
 
-def try_on_labels(folds: Sequence[Rubric], others: Sequence[Rubric], labelled: Iterable[Reviewed]) -> list[Trial]:
+def try_on_labels(folds: Sequence[Rubric], others: Sequence[Rubric], labelled: Iterable[Reviewed]) -> list[Prediction]:
     """`folds` has a rubric for each fold, or the gate's alone. `others` are those of the agent's rows."""
     sets = {FOLDS - len(folds) + number: RubricSet([*others, fold]) for number, fold in enumerate(folds)}
     plain = RubricSet([*others, *map(unlearned, folds[:1])])
-    trials: list[Trial] = []
+    predictions: list[Prediction] = []
     for session, review in labelled:
         if (rubrics := sets.get(session.group % FOLDS)) is None or not has_outcome(session, review):
             continue
@@ -48,17 +48,17 @@ def try_on_labels(folds: Sequence[Rubric], others: Sequence[Rubric], labelled: I
         verdict, before = grader.finish(rubrics), grader.finish(plain)
         if verdict.risk is not None:
             flagged = verdict.verdict == "fail"
-            trials.append(
-                Trial(review.failed, review.picked, session.group, _logit(verdict.risk), flagged, before.risk or 0)
+            predictions.append(
+                Prediction(review.failed, review.picked, session.group, _logit(verdict.risk), flagged, before.risk or 0)
             )
-        if len(trials) == _MOST_MEASURED:
+        if len(predictions) == _MOST_MEASURED:
             break
-    return trials
+    return predictions
 
 
-def agreement_of(trials: Sequence[Trial], labels: int, *, cross_validated: bool) -> Agreement:
-    fair = [trial for trial in (_levelled(trials) if cross_validated else trials) if not trial.picked]
-    failed = sum(trial.failed for trial in fair)
+def agreement_of(predictions: Sequence[Prediction], labels: int, *, cross_validated: bool) -> Agreement:
+    fair = [each for each in (_levelled(predictions) if cross_validated else predictions) if not each.picked]
+    failed = sum(each.failed for each in fair)
     result = Agreement(
         finding="too_few",
         method="cross_validated" if cross_validated else "held_out",
@@ -69,7 +69,7 @@ def agreement_of(trials: Sequence[Trial], labels: int, *, cross_validated: bool)
     if min(failed, len(fair) - failed) < _FEWEST_OF_EACH:
         return result
     auroc = _auroc_interval(fair, _FOLD_DEPENDENCE if cross_validated else 1)
-    before = round(_auroc(fair, [trial.risk_without_labels for trial in fair]), 4)
+    before = round(_auroc(fair, [each.risk_without_labels for each in fair]), 4)
     finding = _finding(auroc, before)
     facts: dict[str, object] = {"finding": finding, "auroc": auroc, "auroc_without_labels": before}
     if finding == "learned":
@@ -79,14 +79,14 @@ def agreement_of(trials: Sequence[Trial], labels: int, *, cross_validated: bool)
     return result.model_copy(update=facts)
 
 
-def is_promising(trials: Sequence[Trial], agreement: Agreement) -> bool:
+def is_promising(predictions: Sequence[Prediction], agreement: Agreement) -> bool:
     """Whether labels that are too few to tell lean the right way. With no fair measure, picked labels may say."""
     if agreement.auroc:
         return agreement.auroc.value > 0.5
-    failed = sum(trial.failed for trial in trials)
-    if min(failed, len(trials) - failed) < _FEWEST_OF_EACH:
+    failed = sum(each.failed for each in predictions)
+    if min(failed, len(predictions) - failed) < _FEWEST_OF_EACH:
         return False
-    return _auroc(trials, [trial.log_odds for trial in _levelled(trials)]) >= USEFUL_AUROC
+    return _auroc(predictions, [each.log_odds for each in _levelled(predictions)]) >= USEFUL_AUROC
 
 
 def _finding(auroc: Estimate, before: float) -> Finding:
@@ -97,18 +97,18 @@ def _finding(auroc: Estimate, before: float) -> Finding:
     return "too_few" if auroc.high >= USEFUL_AUROC else "nothing"
 
 
-def _levelled(trials: Sequence[Trial]) -> list[Trial]:
+def _levelled(predictions: Sequence[Prediction]) -> list[Prediction]:
     """Without each fold's base rate. A fold with many failures left few to learn from, and would rank too low."""
     rates = []
     for fold in range(FOLDS):
-        taught = [trial.failed for trial in trials if trial.group % FOLDS != fold]
+        taught = [each.failed for each in predictions if each.group % FOLDS != fold]
         rates.append(_logit((sum(taught) + 0.5) / (len(taught) + 1)))
-    return [trial._replace(log_odds=round(trial.log_odds - rates[trial.group % FOLDS], 1)) for trial in trials]
+    return [each._replace(log_odds=round(each.log_odds - rates[each.group % FOLDS], 1)) for each in predictions]
 
 
-def _placements(trials: Sequence[Trial], scores: Sequence[float]) -> NDArray[np.float64]:
+def _placements(predictions: Sequence[Prediction], scores: Sequence[float]) -> NDArray[np.float64]:
     """For each session, the share of those with the other outcome that it is rightly ranked against."""
-    failed, values = np.array([trial.failed for trial in trials]), np.array(scores)
+    failed, values = np.array([each.failed for each in predictions]), np.array(scores)
     found = np.zeros(len(values))
     for own, sign in ((failed, 1), (~failed, -1)):
         others, mine = np.sort(sign * values[~own]), sign * values[own]
@@ -116,18 +116,18 @@ def _placements(trials: Sequence[Trial], scores: Sequence[float]) -> NDArray[np.
     return found
 
 
-def _auroc(trials: Sequence[Trial], scores: Sequence[float]) -> float:
-    return float(_placements(trials, scores).mean())
+def _auroc(predictions: Sequence[Prediction], scores: Sequence[float]) -> float:
+    return float(_placements(predictions, scores).mean())
 
 
-def _auroc_interval(trials: Sequence[Trial], inflation: float) -> Estimate:
-    """Wilson's interval, for as many trials as give DeLong's variance. Runs of one request count as one draw."""
-    placements = _placements(trials, [trial.log_odds for trial in trials])
-    value, failed = float(placements.mean()), np.array([trial.failed for trial in trials])
+def _auroc_interval(predictions: Sequence[Prediction], inflation: float) -> Estimate:
+    """Wilson's interval, for as many predictions as give DeLong's variance. Runs of one request count as one draw."""
+    placements = _placements(predictions, [each.log_odds for each in predictions])
+    value, failed = float(placements.mean()), np.array([each.failed for each in predictions])
     pulls = (placements - value) / np.where(failed, failed.sum(), (~failed).sum())
-    groups = np.unique([trial.group for trial in trials], return_inverse=True)[1]
+    groups = np.unique([each.group for each in predictions], return_inverse=True)[1]
     variance = float((np.bincount(groups, pulls) ** 2).sum())
-    size = 3 * float(failed.sum() * (~failed).sum()) / len(trials)
+    size = 3 * float(failed.sum() * (~failed).sum()) / len(predictions)
     if variance:
         size = min(size, value * (1 - value) / variance)
     low, high = wilson(value * size / inflation, size / inflation)

@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -33,6 +33,7 @@ _ROWS = (
 _LABELS = "labels with a session_id or an id, and a label that is pass or fail (JSON, CSV or TSV)"
 _SAMPLE = 100
 _NAMES_SHOWN = 12
+_TELLING_FIELDS = ("session_id", "arguments", "response")
 
 
 def read_rows(paths: Iterable[str | Path], settings: Settings, on_reject: OnReject) -> Iterator[Row]:
@@ -112,15 +113,12 @@ class _File(ABC, Generic[T]):
     def _reject(self, place: str, reason: str, value: object) -> None:
         rejected = rejection(self._redactor, place, reason, value)
         if self.finding is None:
-            names = (
-                [repr(self._redactor.redact(name)[:40]) for name in islice(value, _NAMES_SHOWN)]
-                if isinstance(value, dict)
-                else []
-            )
-            self.finding = f"nothing could be read. At {place}: {reason}" + (
-                f"; found {', '.join(names)}" if names else ""
-            )
+            found = f"; found {self._shown(value)}" if value and isinstance(value, dict) else ""
+            self.finding = f"nothing could be read. At {place}: {reason}{found}"
         self._on_reject(rejected)
+
+    def _shown(self, names: Iterable[str]) -> str:
+        return ", ".join(repr(self._redactor.redact(name)[:40]) for name in islice(names, _NAMES_SHOWN))
 
 
 class _RowFile(_File[Row]):
@@ -131,11 +129,12 @@ class _RowFile(_File[Row]):
     def _values(self, documents: Iterator[Document]) -> Iterator[Row]:
         records = self._records(documents)
         sample = list(islice(records, _SAMPLE))
-        layouts = [self._columns.layout(tuple(record)).columns for _, record in sample if type(record) is dict]
-        fields = {field for layout in layouts for field in layout}
+        layouts = [self._columns.layout(tuple(record)) for _, record in sample if type(record) is dict]
+        fields = {field for layout in layouts for field in layout.columns}
         if self._source.in_folder and sample and not fields & {"action", "tool"}:
             self.finding = "it holds no rows"
             return
+        self._point_out(fields, {name: None for layout in layouts for name in layout.others})
         # A whole table may lack a column. One row that lacks what the others have is a bad row.
         agent = None if "agent" in fields else self._source.agent
         action_is_tool = "action" not in fields
@@ -151,6 +150,13 @@ class _RowFile(_File[Row]):
                 occurrences.name(row)
             self.count += 1
             yield row
+
+    def _point_out(self, fields: Collection[str], unused: Collection[str]) -> None:
+        """A field that no column gives may be in a column with a name that we do not know."""
+        lacking = [field for field in _TELLING_FIELDS if field not in fields]
+        if lacking and unused and ("action" in fields or "tool" in fields):
+            found = f"{self._name} has no column for {', '.join(lacking)}. Not used: {self._shown(unused)}"
+            log.warning("%s. To use one, give --column FIELD=COLUMN.", found)
 
     def _with_action(self, record: object) -> object:
         if type(record) is not dict:

@@ -15,8 +15,6 @@ from rubricstream.settings.models import Role
 from rubricstream.store import Store, ledger
 from rubricstream.store.sql import lock
 
-_UNITS_PER_DOLLAR = 10**9
-
 
 @dataclass
 class Reservation:
@@ -44,7 +42,7 @@ class Budget:
 
     def spent(self, job: str | None = None) -> float:
         with self._store.read() as db:
-            return sum(ledger.by_role(db, _of_job(job) if job else self._period()).values()) / _UNITS_PER_DOLLAR
+            return sum(ledger.by_role(db, _of_job(job) if job else self._period()).values()) / ledger.UNITS_PER_DOLLAR
 
     def attribute(self, job: str, role: Role, dollars: float) -> None:
         with self._store.write() as db:
@@ -54,9 +52,9 @@ class Budget:
         with self._store.read() as db:
             spent = ledger.by_role(db, self._period())
         return Balance(
-            self._cap / _UNITS_PER_DOLLAR,
-            {role: spent.get(role, 0) / _UNITS_PER_DOLLAR for role in Role},
-            {role: max(0, self._free(role, spent)) / _UNITS_PER_DOLLAR for role in Role},
+            self._cap / ledger.UNITS_PER_DOLLAR,
+            {role: spent.get(role, 0) / ledger.UNITS_PER_DOLLAR for role in Role},
+            {role: max(0, self._free(role, spent)) / ledger.UNITS_PER_DOLLAR for role in Role},
         )
 
     @asynccontextmanager
@@ -100,7 +98,7 @@ class Budget:
         return self._run or iso_time(self._clock())[:10]
 
     def _refusal(self, role: Role, amount: int, free: int) -> str:
-        cap, need, left = (f"${units / _UNITS_PER_DOLLAR:.4g}" for units in (self._cap, amount, free))
+        cap, need, left = (f"${units / ledger.UNITS_PER_DOLLAR:.4g}" for units in (self._cap, amount, free))
         period, remedy = ("this run's", "") if self._run else ("today's", ", or wait for midnight UTC")
         return (
             f"The {role} has {left} left of {period} budget of {cap}, and a call may cost {need}. "
@@ -114,4 +112,4 @@ def _of_job(job: str) -> str:
 
 
 def _units(dollars: float) -> int:
-    return math.ceil(round(dollars * _UNITS_PER_DOLLAR, 3))
+    return math.ceil(round(dollars * ledger.UNITS_PER_DOLLAR, 3))

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from rubricstream.errors import InputError
+from rubricstream.checks import scope_of
+from rubricstream.errors import InputError, first_problem
 from rubricstream.ids import digest
 from rubricstream.rubrics.model import Cluster, Rubric
 
@@ -40,13 +41,19 @@ def read_rubric(path: Path) -> Rubric:
 
 def parse_rubric(text: str | bytes, place: str) -> Rubric:
     try:
-        return Rubric.model_validate_json(text)
+        return runnable(Rubric.model_validate_json(text))
     except ValidationError as error:
-        first = error.errors()[0]
-        field = ".".join(map(str, first["loc"]))
-        raise InputError(
-            f"{place} is no valid rubric: {field}{': ' if field else ''}{first['msg'].removeprefix('Value error, ')}"
-        ) from None
+        raise InputError(f"{place} is no valid rubric: {first_problem(error)}") from None
+    except InputError as error:
+        raise InputError(f"{place} is no valid rubric: {error}") from None
+
+
+def runnable(rubric: Rubric) -> Rubric:
+    """Raises InputError for a check that would stay unmeasured for ever."""
+    for item in rubric.items:
+        if item.check and ((scope := scope_of(item.check)) == "session") != (rubric.action is None):
+            raise InputError(f"the check of {item.id} is for a {scope}, and this rubric is not")
+    return rubric
 
 
 def rubric_paths(folder: Path) -> list[Path]:

@@ -7,7 +7,7 @@ from sqlalchemy import BigInteger, Column, Connection, Double, LargeBinary, Tabl
 
 from rubricstream.ids import session_key
 from rubricstream.store import breaches
-from rubricstream.store.graded import session_verdicts
+from rubricstream.store.graded import of_rows, session_verdicts
 from rubricstream.store.sql import in_groups, insert_new, metadata
 from rubricstream.verdicts import Verdict
 
@@ -44,6 +44,12 @@ def of_sessions(db: Connection, keys: Iterable[int]) -> dict[int, list[Verdict]]
         for key, verdict in db.execute(query.where(judgings.c.key.in_(group))):
             found.setdefault(key, []).append(_verdict(verdict))
     return found
+
+
+def standing(db: Connection, key: int) -> dict[str | None, Verdict]:
+    """The verdicts of a session's rows, by id, with the model's revisions in place."""
+    checked = [verdict for _, verdict in of_rows(db, [key]).get(key, [])]
+    return {verdict.id: verdict for verdict in (*checked, *of_sessions(db, [key]).get(key, []))}
 
 
 def overruled(db: Connection, partitions: Collection[int], since: float) -> Sequence[int]:

@@ -7,6 +7,7 @@ from sqlalchemy import BigInteger, Column, Connection, Double, Table, Text, dele
 
 from rubricstream.store.sql import metadata, upsert
 
+UNITS_PER_DOLLAR = 10**9
 _DAY = 86_400
 
 ledger = Table(

@@ -3,9 +3,9 @@
 import msgspec
 from pydantic import BaseModel, ValidationError
 
-from rubricstream.checks import scope_of
 from rubricstream.checks.base import slug
-from rubricstream.errors import InputError
+from rubricstream.errors import InputError, first_problem
+from rubricstream.rubrics.files import runnable
 from rubricstream.rubrics.model import MAX_ITEMS, Item, Rubric
 
 
@@ -61,10 +61,7 @@ def edited(rubric: Rubric, item_id: str, form: ItemForm) -> Rubric:
     try:
         item = Item.model_validate((old.model_dump() if old else {"id": slug(text)}) | fields | effect)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(f"bad {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        raise InputError(f"bad {first_problem(error)}") from None
     if old is None and any(own.id == item.id for own in rubric.items):
         raise InputError("the rubric has that item already")
-    if item.check and (scope_of(item.check) == "session") != (rubric.action is None):
-        raise InputError(f"that check is for a {scope_of(item.check)}, and this rubric is not")
-    return with_item(rubric, item)
+    return runnable(with_item(rubric, item))

@@ -23,7 +23,6 @@ from rubricstream_console.pages.traffic import Counts, Period, Series
 Order = Literal["rows", "failures", "coverage", "name"]
 
 _AGENTS, _CLUSTERS, _CONCERNS = 10, 50, 8
-_BILLIONTH = 1e-9
 
 
 class Line(NamedTuple):
@@ -140,7 +139,7 @@ def _concerns(db: Connection, lines: Sequence[Line], room: int | None) -> Page[C
 
 def _spend(db: Connection, settings: Settings, now: float) -> Spend:
     def dollars(period: str) -> dict[str, float]:
-        return {role: amount * _BILLIONTH for role, amount in ledger.by_role(db, period).items() if amount}
+        return {role: amount / ledger.UNITS_PER_DOLLAR for role, amount in ledger.by_role(db, period).items() if amount}
 
     booked = ledger.ledger.c
     run = db.scalar(select(booked.period).where(booked.period.startswith("run")).order_by(booked.updated.desc()))

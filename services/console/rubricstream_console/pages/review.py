@@ -7,7 +7,6 @@ from fastapi.responses import RedirectResponse
 from pydantic import Field
 from sqlalchemy import Connection, select
 
-from rubricstream import reviewing
 from rubricstream.rubrics.model import Cluster
 from rubricstream.store import agreements, graded, labels, versions
 from rubricstream_console.backend import Backend
@@ -15,6 +14,7 @@ from rubricstream_console.pages.agreement import curve
 from rubricstream_console.pages.asking import send_label, session_label
 from rubricstream_console.pages.links import url
 from rubricstream_console.pages.parameters import Name, Ordinal
+from rubricstream_console.pages.queueing import queue
 from rubricstream_console.pages.rendering import PageRoute, page
 from rubricstream_console.pages.transcript import Transcript, transcript
 
@@ -43,7 +43,7 @@ def _write(steps: list[Step]) -> str:
 
 def _next(db: Connection, agent: str, steps: list[Step], number: int, key: int | None) -> Transcript | None:
     done = {step.key for step in steps}
-    keys = [key] if key is not None else (key for key in reviewing.queue(db, agent) if key not in done)
+    keys = [key] if key is not None else (key for key in queue(db, agent) if key not in done)
     return next((view for key in keys if (view := transcript(db, key, number)) and view.session.agent == agent), None)
 
 

@@ -63,8 +63,7 @@ def transcript(db: Connection, key: int, number: int = 0, around: str = "") -> T
     session = next(sessions.load(db, [key]), None)
     if session is None:
         return None
-    checked = [verdict for _, verdict in graded.of_rows(db, [key]).get(key, [])]
-    verdicts = {verdict.id: verdict for verdict in (*checked, *judgings.of_sessions(db, [key]).get(key, []))}
+    verdicts = judgings.standing(db, key)
     progress = next(graded.progress(db, [key]), None)
     review = labels.reviews(db, session.agent, key).get(key, labels.Review())
 

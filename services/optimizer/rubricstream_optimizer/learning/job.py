@@ -17,7 +17,7 @@ from rubricstream.grading import RubricSet, lacks_history
 from rubricstream.ids import digest
 from rubricstream.iro import Budget
 from rubricstream.llm import BadReply, Gateway, ModelUnavailable
-from rubricstream.reviewing import FOLDS, HOLD_OUT_FROM, asking_order, has_outcome, reviewed
+from rubricstream.reviewing import FOLDS, asking_order, has_outcome, reviewed
 from rubricstream.rubrics.learned import learned_items, unlearned
 from rubricstream.rubrics.model import MAX_ITEMS, Rubric
 from rubricstream.samples import load_sample
@@ -34,6 +34,8 @@ from rubricstream_optimizer.learning.table import Table
 
 log = logging.getLogger(__name__)
 
+HOLD_OUT_FROM = 1500
+"""With fewer labels the gate cross-validates, since a fifth of them is too few to measure on and too many to spare."""
 _POOL = 400
 """Sessions that, with or without labels, give the candidates, their limits and the words."""
 _POOL_ROWS = 20_000

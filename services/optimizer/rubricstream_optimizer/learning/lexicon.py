@@ -45,7 +45,8 @@ class Place(NamedTuple):
 
 
 PLACES = (
-    Place(counting(rows="replies", where="last"), 0.1, "fault", "fault"),
+    # A fault for not saying "successfully" would reward the claim.
+    Place(counting(rows="replies", where="last"), 0.1, "fault", "context"),
     Place(counting(rows="replies"), 0.05, "context", None),
     Place(counting(rows="turns", where="first"), 0.03, "context", None),
     Place(counting(rows="turns", where="last"), 0.05, "context", None),

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
-from rubricstream.errors import SetupError
+from rubricstream.errors import SetupError, first_problem
 from rubricstream_optimizer.iro.comparison import Gain
 from rubricstream_optimizer.iro.conclusion import Outcome
 from rubricstream_optimizer.iro.testbed.cases import Case
@@ -25,8 +25,7 @@ class Record(BaseModel, frozen=True, use_attribute_docstrings=True):
         try:
             return cls.model_validate_json(path.read_bytes())
         except ValidationError as error:
-            problem = error.errors()[0]
-            raise SetupError(f"Cannot read {path}: {'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+            raise SetupError(f"Cannot read {path}: {first_problem(error)}") from None
 
     def write(self, path: Path) -> None:
         """A crash leaves the old file or the new one."""
