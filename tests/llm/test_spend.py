@@ -14,6 +14,7 @@ from prometheus_client import REGISTRY
 from rubricstream.errors import SetupError
 from rubricstream.llm import BudgetSpent, Gateway, ProviderDown, Reply, Request, Role
 from rubricstream.llm.budget import Budget
+from rubricstream.runtime.service import together
 from rubricstream.settings import load_settings
 from rubricstream.store import Store, ledger
 from tests.support.calls import BY_THE_CALL, NOON, Clock, Score, outcomes, question
@@ -267,3 +268,13 @@ def test_load_settings_bad_value_names_the_setting(bad):
 def test_load_settings_prices_in_a_variable_are_split_at_spaces(monkeypatch):
     monkeypatch.setenv("RUBRICSTREAM_PRICE", "0,0 openai/big=1.5,6")
     assert load_settings().prices == {"": (0, 0), "openai/big": (1.5, 6)}
+
+
+async def test_calls_beside_one_that_is_refused_finish_and_are_booked_at_their_cost(provider, store):
+    provider.default = Say("Fine.", output_tokens=1)
+    gateway = metered(provider, store, max_spend=2)
+    await gateway.say(question(0))
+    too_dear = Request(Role.JUDGE, "Score it.", "An apple.", 1000)
+    with pytest.raises(BudgetSpent):
+        await together(map(gateway.say, [question(1), too_dear]))
+    assert (len(provider.requests), gateway.spent()) == (2, pytest.approx(0.02))

@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple, Protocol, TypeVar
 
 from sqlalchemy import Connection
 
+from rubricstream.errors import RubricstreamError
 from rubricstream.events import Event, Labelling, Rejected, RowBatch, Topic
 
 T = TypeVar("T")
@@ -85,10 +86,14 @@ class Service(ABC):
 
 
 async def together(work: Iterable[Awaitable[T]]) -> list[T]:
-    """Results in order. The first error is raised as it is, and stops the rest."""
+    """Results in order. The first error is raised as it is, and one that is not our own stops the rest."""
     tasks = [asyncio.ensure_future(part) for part in work]
     try:
         return await asyncio.gather(*tasks)
+    except RubricstreamError:
+        # A model call that is cancelled stays booked at its worst case, and its reply is lost.
+        await asyncio.wait(tasks)
+        raise
     finally:
         for task in tasks:
             task.cancel()
