@@ -19,6 +19,9 @@ def show_standing(
     """`history` explains what was not published. With `since`, later versions are new, and earlier rejections old."""
     decisions = {decision.cluster: decision for decision in history if since == inf or decision.at >= since}
     why_waiting = {decision.id: decision.reasons[0] for decision in history if decision.outcome == "waiting"}
+    if not heads:
+        say("No rubrics yet. Running services publish the first within a minute of the first rows.")
+        return
     outcomes = scores.by_cluster if scores else {}
     lines = []
     for cluster, head in heads.items():

@@ -115,9 +115,14 @@ groups:
           summary: "The {{ $labels.role }} spends on {{ $labels.model }} at a pace that ends its budget before midnight UTC."
           runbook: docs/runbook.md#rubricstreambudgetburning
 
-      # Refusals, since shares stop a role before the cap is reached. A refused draft is tried every 15 minutes.
+      # Refusals, since shares stop a role before the cap is reached. A refused draft is tried every 15 minutes, and
+      # other work every minute.
       - alert: RubricstreamBudgetSpent
-        expr: sum by (role, model) (increase(rubricstream_model_refusals_total{reason="budget"}[20m])) > 0
+        expr: |
+          sum by (role, model) (
+            increase(rubricstream_model_refusals_total{reason="budget", role=~"synthesizer|diagnoser"}[20m])
+            or increase(rubricstream_model_refusals_total{reason="budget"}[3m])
+          ) > 0
         for: 5m
         labels: { severity: critical }
         annotations:

@@ -231,6 +231,28 @@ tests:
       - { alertname: RubricstreamBudgetSpent, eval_time: 25m, exp_alerts: *spent }
       - { alertname: RubricstreamBudgetSpent, eval_time: 41m }
 
+  - name: the judge is refused for three minutes, until the cap is raised
+    interval: 1m
+    input_series:
+      - { series: 'rubricstream_model_refusals_total{role="judge", model="dear", reason="budget"}', values: 0x4 2 4 6x30 }
+    alert_rule_test:
+      - { alertname: RubricstreamBudgetSpent, eval_time: 10m }
+      - { alertname: RubricstreamBudgetSpent, eval_time: 15m }
+
+  - name: the judge is refused for long
+    interval: 1m
+    input_series:
+      - { series: 'rubricstream_model_refusals_total{role="judge", model="dear", reason="budget"}', values: 0x4 2+2x30 }
+    alert_rule_test:
+      - { alertname: RubricstreamBudgetSpent, eval_time: 9m }
+      - alertname: RubricstreamBudgetSpent
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: { severity: critical, role: judge, model: dear }
+            exp_annotations:
+              summary: The judge has no budget left for dear. Checks still grade.
+              runbook: docs/runbook.md#rubricstreambudgetspent
+
   - name: the judge's model stays down; the synthesizer's fails once
     interval: 1m
     input_series:

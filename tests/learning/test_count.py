@@ -106,7 +106,7 @@ def test_count_holds_at_its_amount_and_not_past_it(fields, amount):
 def test_count_reads_as_a_sentence_and_names_the_value():
     check = Count(that="invented", max=(0, 1))
     assert describe(check).text == (
-        "No call used an id or address that neither the user nor a tool had given (weighs again above 1)."
+        "No call used an id or address that neither the user nor a tool had given (more than 1 counts extra)."
     )
     assert breach(check).endswith('the last in row r4: "order_id W999888"')
 

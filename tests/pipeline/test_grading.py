@@ -135,6 +135,18 @@ async def test_judge_outage_leaves_checks_grading_and_resumes(judging):
     assert len(judged(pipeline, session_id)) == 1
 
 
+async def test_judge_after_its_share_was_lowered_drops_the_queued_rows(judging):
+    pipeline, provider = judging
+    provider.script(Fault(503))
+    session_id, before, after = good_cancellation(pipeline)
+    with pytest.raises(TryLater):
+        await pipeline.send(before + after)
+    pipeline.settings = pipeline.settings.model_copy(update={"judge_share": 0})
+    pipeline.restart()
+    await pipeline.wait(HOUR)
+    assert (judged(pipeline, session_id), len(provider.requests)) == ([], 1)
+
+
 async def test_judge_with_several_rows_of_a_session_reads_it_once(judging, monkeypatch):
     pipeline, provider = judging
     provider.default = {"criterion_1": {"reason": "They asked for it.", "holds": True}}

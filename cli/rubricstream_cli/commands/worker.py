@@ -1,5 +1,6 @@
 """`rubricstream worker`."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,6 +23,8 @@ from rubricstream_cli.options import LEARNING_OPTIONS, with_settings
 from rubricstream_cli.wiring import build_service, live_services
 from rubricstream_ingest.service import Ingest
 from rubricstream_ingest.table.following import start_following
+
+log = logging.getLogger(__name__)
 
 _STREAM = ("clusterer", "grader")
 _HOSTED_BY = {"judge": "grader", "coach": "optimizer"}
@@ -83,11 +86,12 @@ def _work(name: str, settings: Settings, store: Store, worker: Worker) -> Work:
 def _console(settings: Settings, store: Store, health: Health, partitions: Callable[[], int]) -> Iterator[None]:
     """What it takes goes to the outbox, which the worker relays."""
     from rubricstream_console.backend import Backend
-    from rubricstream_console.server import http_server, listen
+    from rubricstream_console.server import address_of, http_server, listen
 
     backend = Backend(settings, store, health=health, partitions=partitions)
     server = http_server(backend, Ingest(settings))
     with listen(settings) as listener:
+        log.info("The console is at %s", address_of(listener))
         serving = threading.Thread(target=server.run, args=[[listener]], name="console")
         serving.start()
         try:

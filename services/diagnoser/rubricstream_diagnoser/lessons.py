@@ -9,7 +9,7 @@ from rubricstream.reviewing import reviewed
 from rubricstream.rubrics.agreement import Agreement
 from rubricstream.rubrics.evidence import Backtest
 from rubricstream.rubrics.learned import OUT_OF_REACH, learned_items, unlearned
-from rubricstream.rubrics.model import MAX_ITEMS, Rubric
+from rubricstream.rubrics.model import MAX_ITEMS, Item, Rubric
 from rubricstream.store import Store, labels, versions
 from rubricstream_diagnoser.agreement import agreement_of, is_promising, try_on_labels
 from rubricstream_diagnoser.edits import with_edits
@@ -64,10 +64,10 @@ def with_learning(draft: Rubric, taught: Rubric | None) -> Rubric:
 
 def _never_failing(rubric: Rubric) -> Rubric:
     """The rubric with learned items that move `risk` but change no verdict, for when labels are too few."""
-    items = tuple(
-        item.model_copy(update={"provisional": True, "kills": isinstance(item.check, Mined)})
-        if item.origin == "labels"
-        else item
-        for item in rubric.items
-    )
+
+    def disarmed(item: Item) -> Item:
+        effect = {"kills": True} if isinstance(item.check, Mined) else {"kind": "context"}
+        return item.model_copy(update={"provisional": True, **effect})
+
+    items = tuple(disarmed(item) if item.origin == "labels" else item for item in rubric.items)
     return rubric.but(items=items, fail_at=OUT_OF_REACH)

@@ -19,6 +19,7 @@ from rubricstream.sessions import Session
 from rubricstream.store import Store, judgings, sessions, versions
 from rubricstream.verdicts import Verdict
 from rubricstream_grader.judging import judge_row
+from rubricstream_grader.referral import is_drawn
 
 _WORTH_JUDGING = 2 * 86400
 """Seconds that a row waits for a model. That outlasts a spent day's budget, and bounds the queue."""
@@ -65,7 +66,10 @@ class Judge(Service):
 
     def _cases(self, requests: Iterable[Judging]) -> list[_Case]:
         """The rows that are stored and not judged yet. Each session and rubric is read once."""
-        asked = [(request, msgspec.json.decode(request.verdict, type=Verdict)) for request in requests]
+        queued = [(request, msgspec.json.decode(request.verdict, type=Verdict)) for request in requests]
+        # The share may have been lowered since they were queued, to spend less.
+        share = self._gateway.settings.judge_share
+        asked = [(request, each) for request, each in queued if request.why == "doubt" or is_drawn(each, share)]
         keys = {session_key(verdict.agent, verdict.session_id) for _, verdict in asked}
         cases = []
         with self._store.read() as db:

@@ -17,10 +17,14 @@ def why_judge(verdict: Verdict, rubrics: RubricSet, share: float) -> Literal["ra
     rubric = rubrics.get(verdict.agent, verdict.action)
     if rubric is None or not rubric.judged_items:
         return None
-    # By hash, so that a replay picks the same rows and finds their replies in the cache.
-    if number(f"{verdict.agent}\0{verdict.session_id}\0{verdict.id}") < share * 2**63:
+    if is_drawn(verdict, share):
         return "random"
     return "doubt" if verdict.failed or verdict.context else None
+
+
+def is_drawn(verdict: Verdict, share: float) -> bool:
+    """By hash, so that a replay picks the same rows and finds their replies in the cache."""
+    return number(f"{verdict.agent}\0{verdict.session_id}\0{verdict.id}") < share * 2**63
 
 
 def overruled(session: Verdict, failed_rows: Sequence[Verdict]) -> Verdict:

@@ -190,7 +190,7 @@ class Count(SessionKind, frozen=True):
         else:
             text = self._some(first, bound) if first else self._none
         steps = listed(f"{limit:,}" for limit in further) if further else ""
-        return self._when + text + (f" (weighs again {'above' if self.max else 'below'} {steps})" if steps else "")
+        return self._when + text + (f" ({'more' if self.max else 'fewer'} than {steps} counts extra)" if steps else "")
 
     @classmethod
     def wording(cls, checks: Sequence[Self]) -> Wording:
@@ -215,4 +215,4 @@ class Mined(SessionKind, frozen=True):
 
     @classmethod
     def wording(cls, checks: Sequence[Self]) -> Wording:
-        return Wording("mined-items-hold", "No mined item fails the session or one of its rows.", "")
+        return Wording("mined-items-hold", "The session and its rows pass the checks that need no labels.", "")

@@ -70,7 +70,10 @@ class Sourced(FieldKind, frozen=True):
         if self.narrow and history.response_words().holds(wanted):
             places = [*(f"as {key}" for key in self.keys), *(f"from {action}" for action in self.actions)]
             return f"appears in an earlier response, but never {listed(places, 'or')}"
-        return "appears in no earlier response" + (" and no user turn" if self.user and history.turns else "")
+        if not (self.user and history.turns):
+            return "appears in no earlier response"
+        hidden = ", unless it was redacted there" * (b"redacted" in history.user_words())
+        return f"appears in no earlier response and no user turn{hidden}"
 
     def implies(self, other: Self) -> bool:
         if self.field != other.field or self.part not in ("whole", other.part) or self.user > other.user:

@@ -222,7 +222,7 @@ TRAITS: dict[Trait, Definition] = {
         _rewrote, _CALLS, "went back to the record of an earlier write", "go back to the record of an earlier write"
     ),
     "ignored": Definition(
-        _ignored, _CALLS, "listed a record that was never opened", "list a record that was never opened"
+        _ignored, _CALLS, "listed records that the agent left unopened", "list records that the agent left unopened"
     ),
     "unanswered": Definition(
         _unanswered, ("turns",), "got a reply with no call made first", "get a reply with no call made first"

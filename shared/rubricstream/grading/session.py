@@ -82,7 +82,7 @@ class SessionGrader:
             mined = [breach for breach in breaches if breach.item.origin in ("mined", "model")]
             if _fail(mined, _DEFAULT_FAIL_AT):
                 names = listed(breach.failure.item for breach in mined[:5])
-                summary = _Breach(umbrella, Failure(umbrella.id, f"mined items fail it: {names}"), False)
+                summary = _Breach(umbrella, Failure(umbrella.id, f"it fails on {names}"), False)
                 counted, breaches = [*counted, summary], [*breaches, summary]
         bias, fail_at = (own.rubric.bias, own.rubric.fail_at) if own else (_DEFAULT_BIAS, _DEFAULT_FAIL_AT)
         # A line that labels moved does not loosen what a person wrote.

@@ -22,6 +22,22 @@ class Reservation:
     """The worst case, until its holder knows better."""
 
 
+class Allowance:
+    """A role's share of the cap is kept for it. What no share covers goes to whoever asks first."""
+
+    def __init__(self, cap: float, shares: Mapping[Role, float]) -> None:
+        self.cap = _units(cap)
+        self.kept = {role: int(share * self.cap) for role, share in shares.items()}
+
+    def free(self, role: Role, spent: Mapping[str, int]) -> int:
+        kept = sum(max(0, own - spent.get(other, 0)) for other, own in self.kept.items() if other != role)
+        return self.cap - sum(spent.values()) - kept
+
+    def left_by_role(self, spent: Mapping[str, int]) -> dict[str, float]:
+        """In dollars."""
+        return {role: max(0, self.free(role, spent)) / ledger.UNITS_PER_DOLLAR for role in Role}
+
+
 class Budget:
     def __init__(
         self,
@@ -31,10 +47,8 @@ class Budget:
         per: Literal["run", "day"],
         clock: Callable[[], float],
     ) -> None:
-        """A role's share of the cap is kept for it. What no share covers goes to whoever asks first."""
         self._store = store
-        self._cap = _units(cap)
-        self._kept = {role: int(share * self._cap) for role, share in shares.items()}
+        self._allowance = Allowance(cap, shares)
         self._run = f"run {uuid4().hex}" if per == "run" else None
         self._clock = clock
         self._in_flight = 0
@@ -52,9 +66,9 @@ class Budget:
         with self._store.read() as db:
             spent = ledger.by_role(db, self._period())
         return Balance(
-            self._cap / ledger.UNITS_PER_DOLLAR,
+            self._allowance.cap / ledger.UNITS_PER_DOLLAR,
             {role: spent.get(role, 0) / ledger.UNITS_PER_DOLLAR for role in Role},
-            {role: max(0, self._free(role, spent)) / ledger.UNITS_PER_DOLLAR for role in Role},
+            self._allowance.left_by_role(spent),
         )
 
     @asynccontextmanager
@@ -80,7 +94,7 @@ class Budget:
                 return period
             with self._store.write() as db:
                 lock(db, "ledger")
-                free = self._free(role, ledger.by_role(db, period))
+                free = self._allowance.free(role, ledger.by_role(db, period))
                 if amount <= free:
                     ledger.book(db, period, role, amount, self._clock())
                     return period
@@ -90,19 +104,16 @@ class Budget:
             self._settled.clear()
             await self._settled.wait()
 
-    def _free(self, role: Role, spent: Mapping[str, int]) -> int:
-        kept = sum(max(0, own - spent.get(other, 0)) for other, own in self._kept.items() if other != role)
-        return self._cap - sum(spent.values()) - kept
-
     def _period(self) -> str:
         return self._run or iso_time(self._clock())[:10]
 
     def _refusal(self, role: Role, amount: int, free: int) -> str:
-        cap, need, left = (f"${units / ledger.UNITS_PER_DOLLAR:.4g}" for units in (self._cap, amount, free))
+        cap, need, left = (f"${units / ledger.UNITS_PER_DOLLAR:.4g}" for units in (self._allowance.cap, amount, free))
+        shared = any(other != role and kept for other, kept in self._allowance.kept.items())
         period, remedy = ("this run's", "") if self._run else ("today's", ", or wait for midnight UTC")
         return (
             f"The {role} has {left} left of {period} budget of {cap}, and a call may cost {need}. "
-            f"Raise --max-spend{remedy}."
+            f"Raise --max-spend{', keep less for other roles (RUBRICSTREAM_ROLE_SHARE)' * shared}{remedy}."
         )
 
 

@@ -57,11 +57,14 @@ class Agreement(BaseModel, frozen=True, extra="forbid", use_attribute_docstrings
     def lines(self) -> list[str]:
         basis = f"{self.measured:,} sessions chosen by chance, of which {self.failed:,} failed"
         if self.auroc is None:
-            return [self.headline, f"A measure needs more of both outcomes than {basis}."]
+            return [self.headline, "There are too few of each outcome to measure anything yet."]
         rates = {"precision": self.precision, "recall": self.recall, "false alarms": self.false_alarms}
-        return [
+        found = "; ".join(f"{name} {rate:.0%}" for name, rate in rates.items() if rate)
+        lines = [
             self.headline,
             f"{self.method.replace('_', ' ').capitalize()} on {basis}, with 95% intervals.",
             f"Risk: AUROC {self.auroc:.2f}; without labels {self.auroc_without_labels:.2f}; 0.5 is chance.",
-            f"Fail: {'; '.join(f'{name} {rate:.0%}' for name, rate in rates.items() if rate)}.",
+            f"Fail: {found}." if found else "",
+            "So far they can move risk, and change no verdict. Try twice as many." * (self.finding == "too_few"),
         ]
+        return list(filter(None, lines))

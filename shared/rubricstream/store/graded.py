@@ -18,6 +18,7 @@ from sqlalchemy import (
     Table,
     Text,
     delete,
+    func,
     select,
 )
 
@@ -149,6 +150,11 @@ def idle(db: Connection, partitions: Collection[int], before: float, limit: int)
     columns = session_verdicts.c
     query = select(columns.key).filter_by(open=True).where(columns.touched_at <= before)
     return db.scalars(query.where(columns.partition.in_(partitions)).order_by(columns.touched_at).limit(limit)).all()
+
+
+def open_by_agent(db: Connection) -> dict[str, int]:
+    query = select(session_verdicts.c.agent, func.count()).filter_by(open=True).group_by(session_verdicts.c.agent)
+    return {agent: count for agent, count in db.execute(query) if count}
 
 
 def forget_rows(db: Connection, keys: Iterable[int]) -> None:

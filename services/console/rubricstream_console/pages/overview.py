@@ -1,16 +1,17 @@
 """The overview: agents and clusters, what waits for a person, and spend."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection, select
 
+from rubricstream.llm.budget import Allowance
 from rubricstream.rubrics.model import Cluster
 from rubricstream.settings import Settings
-from rubricstream.store import labels, ledger, versions
+from rubricstream.store import graded, labels, ledger, versions
 from rubricstream_console.backend import Backend
 from rubricstream_console.pages import traffic
 from rubricstream_console.pages.formats import moment
@@ -35,6 +36,7 @@ class AgentLine(NamedTuple):
     sessions: Line
     rows: Counts
     labels: int
+    open_sessions: int
 
 
 class Concern(NamedTuple):
@@ -50,6 +52,8 @@ class Spend(NamedTuple):
     """Dollars by role."""
     run: dict[str, float]
     """Of the latest command that paid a model."""
+    left: Mapping[str, float]
+    """Today, by role, less what is kept for the others."""
 
 
 @dataclass(frozen=True)
@@ -114,12 +118,13 @@ def _agents(db: Connection, lines: Sequence[Line]) -> list[AgentLine]:
     by_agent: dict[str, dict[str | None, Line]] = defaultdict(dict)
     for line in lines:
         by_agent[line.cluster.agent][line.cluster.action] = line
-    marks = labels.marks(db)
+    marks, still_open = labels.marks(db), graded.open_by_agent(db)
     found = [
         AgentLine(
             own.get(None) or Line(Cluster(agent, None), Counts(), Standing()),
             traffic.added(line.counts for action, line in own.items() if action),
             marks[agent][0] if agent in marks else 0,
+            still_open.get(agent, 0),
         )
         for agent, own in by_agent.items()
     ]
@@ -141,9 +146,11 @@ def _spend(db: Connection, settings: Settings, now: float) -> Spend:
     def dollars(period: str) -> dict[str, float]:
         return {role: amount / ledger.UNITS_PER_DOLLAR for role, amount in ledger.by_role(db, period).items() if amount}
 
+    today = moment(now, "%Y-%m-%d")
+    left = Allowance(settings.max_spend, settings.shares).left_by_role(ledger.by_role(db, today))
     booked = ledger.ledger.c
     run = db.scalar(select(booked.period).where(booked.period.startswith("run")).order_by(booked.updated.desc()))
-    return Spend(settings.max_spend, dollars(moment(now, "%Y-%m-%d")), dollars(run) if run else {})
+    return Spend(settings.max_spend, dollars(today), dollars(run) if run else {}, left)
 
 
 def router(backend: Backend) -> APIRouter:
