@@ -4,7 +4,6 @@ Rows are compressed once, by ingest. The header holds all that the clusterer nee
 """
 
 import threading
-from collections.abc import Iterable, Sequence
 from zlib import crc32
 
 import msgspec
@@ -50,43 +49,53 @@ class Chunk(msgspec.Struct, array_like=True, gc=False):
         first = {row_id: place for place, row_id in reversed(list(enumerate(ids))) if row_id not in seen}
         if not first:
             return None
-        places, every = sorted(first.values()), unpack(self.body)
-        rows = [every[place] for place in places]
-        return Packer().chunk(rows, [self.header.times[place] for place in places], map(_encode, rows))
+        every, kept = unpack(self.body), OpenChunk(self.agent, self.session_id)
+        for place in sorted(first.values()):
+            kept.add(every[place], _encode(every[place]), self.header.times[place])
+        return kept.close()
 
 
-class Packer:
-    """Makes chunks. Use one per thread."""
+class OpenChunk:
+    """A chunk in the making. It holds no row, so each is freed while it is still in the processor's cache."""
+
+    __slots__ = ("_agent", "_header", "_session_id", "_texts", "size")
+
+    def __init__(self, agent: str, session_id: str) -> None:
+        self._agent, self._session_id = agent, session_id
+        self._header = Header([], [], [], [], ends=False)
+        self._texts: list[bytes] = []
+        self.size = 0
+
+    def add(self, row: Row, text: bytes, time: float) -> None:
+        """`text` is the row's JSON. `time` places it in a window, also if it is undated."""
+        header = self._header
+        header.ids.append(row.id)
+        header.times.append(time)
+        header.actions.append("" if row.is_context else row.action)
+        header.shapes.append(shape_of(row))
+        if row.session_end:
+            header.ends = True
+        self._texts.append(text)
+        self.size += len(text)
+
+    def close(self) -> Chunk:
+        body = _zstd.compress(b"[%b]" % b",".join(self._texts))
+        return Chunk(session_key(self._agent, self._session_id), self._agent, self._session_id, self._header, body)
+
+
+class _Zstandard(threading.local):
+    """Each of the two serves one thread, and costs more to make than to use."""
 
     def __init__(self) -> None:
-        self._compress = zstandard.ZstdCompressor(level=1).compress
-
-    def chunk(self, rows: Sequence[Row], times: list[float], texts: Iterable[bytes]) -> Chunk:
-        """Pack rows of one session, given the JSON of each. `times` places each in a window, also an undated one."""
-        first = rows[0]
-        header = Header(
-            [row.id for row in rows],
-            times,
-            ["" if row.is_context else row.action for row in rows],
-            [shape_of(row) for row in rows],
-            any(row.session_end for row in rows),
-        )
-        key = session_key(first.agent, first.session_id)
-        return Chunk(key, first.agent, first.session_id, header, self._compress(b"[%b]" % b",".join(texts)))
-
-
-class _Unpacker(threading.local):
-    """A decompressor serves one thread, and costs more to make than to use."""
-
-    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(level=1).compress
         self.decompress = zstandard.ZstdDecompressor().decompress
 
 
-_unpacker = _Unpacker()
+_zstd = _Zstandard()
 
 
 def unpack(body: bytes) -> list[Row]:
-    return _decode(_unpacker.decompress(body))
+    return _decode(_zstd.decompress(body))
 
 
 def shape_of(row: Row) -> int:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from rubricstream.chunks import Chunk, Packer
+from rubricstream.chunks import Chunk, OpenChunk
 from rubricstream.events import RowBatch
 from rubricstream.intake.values import encode
 from rubricstream.rows import Row
@@ -26,9 +26,8 @@ def pack(rows: Iterable[Row], partitions: int, now: float) -> Iterator[RowBatch]
 
 
 def pack_timed(rows: Iterable[Timed], partitions: int, received_at: float) -> Iterator[RowBatch]:
-    packer = Packer()
     remaining = iter(rows)
-    while chunks := _next_chunks(remaining, packer):
+    while chunks := _next_chunks(remaining):
         batches: dict[int, list[Chunk]] = {}
         sizes = [0] * partitions
         for chunk in chunks:
@@ -42,35 +41,21 @@ def pack_timed(rows: Iterable[Timed], partitions: int, received_at: float) -> It
             yield RowBatch(1, partition, received_at, batch)
 
 
-class _OpenChunk:
-    __slots__ = ("rows", "size", "texts", "times")
-
-    def __init__(self) -> None:
-        self.rows: list[Row] = []
-        self.times: list[float] = []
-        self.texts: list[bytes] = []
-        self.size = 0
-
-
-def _next_chunks(rows: Iterator[Timed], packer: Packer) -> list[Chunk]:
+def _next_chunks(rows: Iterator[Timed]) -> list[Chunk]:
     """Read as many rows as the buffer holds."""
-    chunks: list[_OpenChunk] = []
-    latest: dict[tuple[str, str], _OpenChunk] = {}
+    chunks: list[OpenChunk] = []
+    latest: dict[tuple[str, str], OpenChunk] = {}
     buffered = 0
     for row, text, time in rows:
-        size = len(text)
         chunk = latest.get((row.agent, row.session_id))
-        if chunk is None or chunk.size + size > _CHUNK_BYTES:
-            chunk = latest[row.agent, row.session_id] = _OpenChunk()
+        if chunk is None or chunk.size + len(text) > _CHUNK_BYTES:
+            chunk = latest[row.agent, row.session_id] = OpenChunk(row.agent, row.session_id)
             chunks.append(chunk)
-        chunk.rows.append(row)
-        chunk.times.append(time)
-        chunk.texts.append(text)
-        chunk.size += size
-        buffered += size
+        chunk.add(row, text, time)
+        buffered += len(text)
         if buffered >= _BUFFER_BYTES:
             break
-    return [packer.chunk(chunk.rows, chunk.times, chunk.texts) for chunk in chunks]
+    return [chunk.close() for chunk in chunks]
 
 
 def _size_of(chunk: Chunk) -> int:

@@ -33,27 +33,24 @@ class Ingest:
         self._label_parser = LabelParser(settings)
         self._shapes = Shapes(self._parser, settings, self._reject)
         self._limit = settings.max_document_bytes
-        self._rows: list[Timed] = []
         self._rejected: list[Rejected] = []
 
     def __call__(self, arrivals: Sequence[Arrival], partitions: int) -> list[RowBatch | Rejected]:
-        self._rows, self._rejected = [], []
-        for arrival, value in self._parse_all(arrivals):
-            self._read(arrival, value)
-        return self._events(partitions, min((arrival.time for arrival in arrivals), default=0.0))
+        self._rejected = []
+        received_at = min((arrival.time for arrival in arrivals), default=0.0)
+        return self._events(self._parse_all(arrivals), partitions, received_at)
 
     def traces(self, request: Arrival, partitions: int, *, gzipped: bool = False) -> list[RowBatch | Rejected]:
         """Read the body of `POST /v1/traces`, in protobuf or JSON.
 
         Raises InputError if it is no OTLP request: the answer is then 400. Each `Rejected` is one span or row.
         """
-        self._rows, self._rejected = [], []
+        self._rejected = []
         body = self._unpack(request.value) if gzipped else request.value
         value = (self._parse(body) if body else None) or {"resourceSpans": []}
         if not isinstance(value, dict) or not otlp.is_request(value):
             raise InputError("not an OTLP trace request: it has no resourceSpans")
-        self._read(request, value)
-        return self._events(partitions, request.time)
+        return self._events([(request, value)], partitions, request.time)
 
     def labels(self, arrivals: Sequence[Arrival], by: str) -> list[Labelling | Rejected]:
         """Each message is a label or an array of labels. No event spans messages, so a replay gives the same ids."""
@@ -95,31 +92,34 @@ class Ingest:
             raise InputError(too_large(self._limit))
         return parse_protobuf(data) if data[:1] == b"\n" and is_protobuf(data) else parse_json(data)
 
-    def _read(self, arrival: Arrival, value: object) -> None:
-        place, key, _, time = arrival
-        session_id = _session_of(key) if key else None
-        records: Iterable[Record] = ((place, value),)
-        if not self._shapes.is_row(value):
-            records = chain(self._shapes.add(value, place, _UNNAMED_AGENT, session_id), self._shapes.flush(final=False))
-        for record_place, record in records:
-            try:
-                row, text = self._parser.row_and_json(record, "", session_id)
-            except InputError as error:
-                self._reject(record_place, str(error), record)
-                continue
-            if not row.id:
-                row.id = digest(record_place)
-                row.session_id = row.session_id or row.id
-                text = encode(row)
-            self._rows.append((row, text, time if row.time is None else row.time))
+    def _rows(self, values: Iterable[tuple[Arrival, object]]) -> Iterator[Timed]:
+        shapes, parse = self._shapes, self._parser.row_and_json
+        for (place, key, _, time), value in values:
+            session_id = _session_of(key) if key else None
+            records: Iterable[Record] = ((place, value),)
+            if not shapes.is_row(value):
+                records = chain(shapes.add(value, place, _UNNAMED_AGENT, session_id), shapes.flush(final=False))
+            for record_place, record in records:
+                try:
+                    row, text = parse(record, "", session_id)
+                except InputError as error:
+                    self._reject(record_place, str(error), record)
+                    continue
+                if not row.id:
+                    row.id = digest(record_place)
+                    row.session_id = row.session_id or row.id
+                    text = encode(row)
+                yield row, text, time if row.time is None else row.time
 
     def _reject(self, place: str, reason: str, value: object) -> None:
         self._rejected.append(rejection(self._parser.redactor, place, reason, value))
 
-    def _events(self, partitions: int, received_at: float) -> list[RowBatch | Rejected]:
-        rows, self._rows = self._rows, []
-        ROWS.inc(len(rows))
-        return [*self._rejected, *pack_timed(rows, partitions, received_at)]
+    def _events(
+        self, values: Iterable[tuple[Arrival, object]], partitions: int, received_at: float
+    ) -> list[RowBatch | Rejected]:
+        batches = list(pack_timed(self._rows(values), partitions, received_at))
+        ROWS.inc(sum(len(chunk.header.ids) for batch in batches for chunk in batch.chunks))
+        return [*self._rejected, *batches]
 
 
 def _session_of(key: bytes) -> str:
