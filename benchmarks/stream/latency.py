@@ -6,6 +6,7 @@ which they clear a backlog. The producer and the reader of verdicts share the ma
 
 import argparse
 import asyncio
+import gc
 import json
 import signal
 import statistics
@@ -102,6 +103,8 @@ def main():
     parser.add_argument("--seconds", type=int, default=30)
     parser.add_argument("--repeats", type=int, default=3)
     options = parser.parse_args()
+    # This process holds every row, and a search of them would stall the producer and the reader.
+    gc.disable()
     originals = records_of(logs_in(options.logs))
     rows = traffic(originals, open_sessions=1000)
     with Broker() as broker, Postgres(fsync=True) as postgres, tempfile.TemporaryDirectory() as folder:
