@@ -1,7 +1,9 @@
+from itertools import permutations
+
 import pytest
 
 from rubricstream.rubrics.diff import changes
-from tests.support.shop import rubric
+from tests.support.shop import mined, refunds, rubric
 
 HAS_ID = {"kind": "present", "field": "arguments.order_id"}
 HAS_NOTE = {"kind": "present", "field": "arguments.note"}
@@ -46,3 +48,11 @@ def test_changes_that_the_sentence_leaves_out_name_the_detail():
     words = told(known, known | {"values": [*REASONS, "late"]})
     assert words.startswith("in the check that reason has a known value, values ")
     assert words.endswith('number 7", "late"')
+
+
+def test_changes_of_every_check_that_mining_writes_have_words():
+    for rubric in mined(refunds(60)):
+        for item, other in permutations(rubric.items, 2):
+            changed = rubric.but(items=(item.model_copy(update={"check": other.check}),))
+            (change,) = changes(rubric.but(items=(item,)), changed)
+            assert "{" not in str(change)

@@ -87,7 +87,7 @@ def _check_changes(old: Check | None, new: Check | None) -> list[str]:
 def _demands(check: Check | None) -> dict[str, dict[str, Any]]:
     """The words and the fields of each simple check. The words for several together name fewer details."""
     conditions, members = parts(check) if check else ((), ())
-    return {as_clause(describe(combine(conditions, [member])).text): dict(member) for member in members}
+    return {as_clause(describe(combine(conditions, [member])).text): vars(member) for member in members}
 
 
 def _shown(value: object) -> str:
