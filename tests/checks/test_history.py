@@ -1,12 +1,13 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rubricstream.checks import History
+from rubricstream.checks import History, compile_check
 from rubricstream.checks.history import objects_in
 from rubricstream.checks.phrases import tokens
+from rubricstream.checks.provenance import Sourced
 from rubricstream.checks.reading import Reading
 from rubricstream.checks.words import WordPile, spaced, words
-from tests.support.shop import call
+from tests.support.shop import call, user
 
 TEXT = st.text("ab1 _é", max_size=12)
 SCALARS = st.sampled_from(["1", 1, -1, 12, 1.5, True, None, "", 'a"b', "a\\", "é", '"id":1'])
@@ -43,6 +44,13 @@ def test_record_as_results_come_is_what_walking_them_all_gives(responses):
 @given(st.text("ab1_-'./@ \n\t\x1c!", max_size=14))
 def test_tokens_of_ascii_text_are_those_that_it_has_beside_other_letters(text):
     assert [*tokens(text), "é"] == tokens(f"{text} é")
+
+
+def test_sourced_value_that_may_be_a_redacted_mailbox_says_so():
+    history = History([user("I am redacted_email_aaaaaaaaaaaaaa@example.com.")])
+    test = compile_check(Sourced(field="arguments.id"), {})
+    assert "redacted address" in test(call("get", {"id": "mia_li_7"}), history)
+    assert test(call("get", {"id": "W123"}), history).endswith("no user turn")
 
 
 def test_shared_reading_after_a_new_row_is_made_again():

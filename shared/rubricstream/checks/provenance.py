@@ -60,20 +60,20 @@ class Sourced(FieldKind, frozen=True):
                 return None
             if anywhere and history.response_words().holds(wanted):
                 return None
-            return f"{self.what} {show(value)} {self._absence(history, wanted)}"
+            return f"{self.what} {show(value)} {self._absence(history, value)}"
 
         return self.each_value(test)
 
-    def _absence(self, history: History, wanted: list[bytes]) -> str:
+    def _absence(self, history: History, value: str | int) -> str:
         if not self.responses:
             return "is nothing that the user said"
-        if self.narrow and history.response_words().holds(wanted):
+        if self.narrow and history.response_words().holds(words(value)):
             places = [*(f"as {key}" for key in self.keys), *(f"from {action}" for action in self.actions)]
             return f"appears in an earlier response, but never {listed(places, 'or')}"
         if not (self.user and history.turns):
             return "appears in no earlier response"
-        hidden = ", unless it was redacted there" * (b"redacted" in history.user_words())
-        return f"appears in no earlier response and no user turn{hidden}"
+        may_be_mailbox = str(value).islower() and history.user_words().issuperset([b"redacted", b"email"])
+        return "appears in no earlier response and no user turn" + ", unless in a redacted address" * may_be_mailbox
 
     def implies(self, other: Self) -> bool:
         if self.field != other.field or self.part not in ("whole", other.part) or self.user > other.user:

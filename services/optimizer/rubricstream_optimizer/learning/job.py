@@ -116,12 +116,12 @@ class LearningJob:
         totals, taken = (Counter(review.failed for review in each.values()) for each in (outcomes, chosen))
         examples = [each._replace(stands_for=totals[each.failed] / taken[each.failed]) for each in examples]
         learner = Learner(table, examples, current, self._settings.false_alarm_rate)
-        fold_of = np.array([each.group % FOLDS for each in examples])
-        rubric, *folds = learner.rubrics([] if self._holds_out else [fold_of == fold for fold in range(FOLDS)])
+        rubric, fold_of = learner.rubric(np.arange(len(examples))), np.array([e.group % FOLDS for e in examples])
+        folds = [rubric] if self._holds_out else [learner.rubric(np.flatnonzero(fold_of != n)) for n in range(FOLDS)]
         details["tried"] = [
             {"item": item.text, "kind": item.kind, "weight": item.weight} for item in learned_items(rubric)
         ]
-        return Learned(rubric, tuple(folds or [rubric]), reviewer.budget.used, details)
+        return Learned(rubric, tuple(folds), reviewer.budget.used, details)
 
     def _pool(self, labelled: Mapping[int, Review]) -> list[Session]:
         sample = load_sample(self._store, self._snapshot)

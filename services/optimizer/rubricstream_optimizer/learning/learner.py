@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rubricstream.checks import describe
 from rubricstream.checks.count import Count, Mined
@@ -19,8 +18,8 @@ from rubricstream_optimizer.learning.selection import Chooser
 from rubricstream_optimizer.learning.smoothing import Smoother, sigmoid
 from rubricstream_optimizer.learning.table import Numbers, Places, Table
 
-_CAUTION = (1, 0.85, 0.7, 0.55, 0.4)
-"""The parts of the false-alarm rate at which the line is tried."""
+_AIM = 0.7
+"""The part of the false-alarm rate to draw the line at. New kinds of task cross it more often than those seen."""
 
 
 class Example(NamedTuple):
@@ -54,16 +53,6 @@ def example_of(session: Session, failed: bool, verdict: Verdict, rubrics: Rubric
     return Example(failed, session.group, mined, killed, faults, context)
 
 
-class _Fit(NamedTuple):
-    """What some labels teach, before the line of `fail` is drawn. The arrays cover every example."""
-
-    rubric: Rubric
-    known: Places
-    faults: Numbers
-    alarmed: NDArray[np.bool_]
-    """Whatever the line."""
-
-
 class Learner:
     def __init__(self, table: Table, examples: Sequence[Example], current: Rubric, false_alarm_rate: float) -> None:
         """The table's first sessions are the examples; the others have no label."""
@@ -72,62 +61,38 @@ class Learner:
         self._barred = {*current.dismissed, *(item.id for item in self._base.items)}
         self._chooser = Chooser(table, self._barred)
         self._facts = {name: np.array([getattr(e, name) for e in examples], float) for name in Example._fields}
-        self._passed = self._facts["failed"] == 0
 
-    def rubrics(self, left_out: Sequence[NDArray[np.bool_]]) -> list[Rubric]:
-        """The rubric that all labels teach, and for each fold the one that the other labels teach.
-
-        Items suit the sessions that they were fitted to, so new ones cross the line more often. It is raised until the
-        folds' own sessions keep to the rate. That is all that a fold's rubric takes from them.
-        """
-        fits = [self._fit(np.flatnonzero(~out)) for out in (np.zeros_like(self._passed), *left_out)]
-        folds = [(fit, out & self._passed) for fit, out in zip(fits[1:], left_out, strict=True) if fit]
-        tried = sum(int(good.sum()) for _, good in folds)
-
-        def keeps_to_rate(aim: float) -> bool:
-            alarms = ((fit.alarmed | (fit.faults >= self._line(fit, aim)))[good].sum() for fit, good in folds)
-            return bool(sum(alarms) <= self._rate * tried)
-
-        aims = [self._rate * share for share in _CAUTION]
-        aim = next(filter(keeps_to_rate, aims), aims[-1])
-        return [fit.rubric.but(fail_at=round(self._line(fit, aim), 3)) if fit else self._base for fit in fits]
-
-    def _fit(self, known: Places) -> _Fit | None:
-        """It reads no other label."""
-        facts = self._facts
-        failed, mined, stands_for = (facts[name][known] for name in ("failed", "mined", "stands_for"))
+    def rubric(self, known: Places) -> Rubric:
+        """The rubric that the labels of these examples teach. It reads no other label."""
+        failed, mined, killed, faults, context, stands_for = (
+            self._facts[name][known]
+            for name in ("failed", "mined", "killed", "fault_weight", "context_weight", "stands_for")
+        )
         if not 0 < failed.sum() < len(known):
-            return None
+            return self._base
         target = self._smoother.log_odds(known, failed)
         room = MAX_ITEMS - len(self._base.items) - 1
         chosen = sorted(self._chooser.choose(target, known, failed, room), key=lambda c: -c[1] * c[0].times.std())
         items = [_item(c.check, c.kind, weight, c.times[known], failed) for c, weight in chosen]
-        faults = facts["fault_weight"]
-        scores = (faults + facts["context_weight"])[known]
+        scores = faults + context
         for item, (column, _) in zip(items, chosen, strict=True):
             scores = scores + item.weight * column.times[known]
-            faults = faults + item.weight * column.times[: len(faults)] * (item.kind == "fault")
+            faults = faults + item.weight * column.times[known] * (item.kind == "fault")
 
-        kills = not _too_noisy(int(mined[failed == 0].sum()), int((failed == 0).sum()), self._rate)
+        passed = failed == 0
+        # With this many alarms among n passed sessions, the next good one has at most that chance of one.
+        allowed = math.floor(_AIM * self._rate * (passed.sum() + 1)) - 1
+        kills = not _too_noisy(int(mined[passed].sum()), int(passed.sum()), self._rate)
         weight = _extra_weight(scores + _bias(scores, failed, stands_for), mined, failed)
         umbrella = _item(Mined(), "fault", weight, mined, failed).model_copy(update={"kills": kills})
-        rubric = self._base.but(
+        scores, faults = scores + umbrella.weight * mined, faults + umbrella.weight * mined
+        alarmed = (killed + mined * kills) > 0
+        fail_at = _line(faults[passed & ~alarmed], allowed - int(alarmed[passed].sum()))
+        return self._base.but(
             items=(*(item for item in (*items, umbrella) if item.id not in self._barred), *self._base.items),
-            bias=round(_bias(scores + umbrella.weight * mined, failed, stands_for), 2),
+            bias=round(_bias(scores, failed, stands_for), 2),
+            fail_at=round(fail_at, 3),
         )
-        alarmed = facts["killed"] + facts["mined"] * kills > 0
-        return _Fit(rubric, known, faults + umbrella.weight * facts["mined"], alarmed)
-
-    def _line(self, fit: _Fit, rate: float) -> float:
-        """The lowest sum of faults that at most this share of the fit's own good sessions reach."""
-        good = fit.known[self._passed[fit.known]]
-        scores = fit.faults[good][~fit.alarmed[good]]
-        # With this many alarms among n passed sessions, the next good one has at most the set chance of one.
-        allowed = math.floor(rate * (len(good) + 1)) - 1 - int(fit.alarmed[good].sum())
-        if allowed < 0 or not len(scores):
-            return OUT_OF_REACH
-        # Weights have two decimals, so no sum lies on the line.
-        return float(np.sort(scores)[::-1][min(allowed, len(scores) - 1)]) + 0.005
 
 
 def _item(check: Count | Mined, kind: str, weight: float, times: Numbers, failed: Numbers) -> Item:
@@ -162,3 +127,11 @@ def _extra_weight(log_odds: Numbers, breached: Numbers, failed: Numbers) -> floa
     prior, precision = 0.3, 8.0
     risk = sigmoid(log_odds + prior * breached)
     return max(0.05, prior + float(breached @ (failed - risk)) / (float(breached @ (risk * (1 - risk))) + precision))
+
+
+def _line(scores: Numbers, allowed: int) -> float:
+    """The lowest sum of faults that at most `allowed` of these good sessions reach."""
+    if allowed < 0 or not len(scores):
+        return OUT_OF_REACH
+    # Weights have two decimals, so no sum lies on the line.
+    return float(np.sort(scores)[::-1][min(allowed, len(scores) - 1)]) + 0.005
