@@ -9,7 +9,7 @@ from rubricstream.sessions import Session, Split
 from rubricstream_synthesizer.mining import Miner
 
 FOLDS = 3
-_RARE = 0.1
+_RARE = 0.02
 
 
 class Drafter:
@@ -63,14 +63,13 @@ class Drafter:
 
     @cached_property
     def _rare_actions(self) -> set[str] | None:
-        """The clusters that are too small to hold sessions out, if they occur in few sessions.
+        """The clusters that are too small to hold sessions out, if they are a sliver of the traffic.
 
         They can then add few false alarms, and are mined alone. Otherwise they must compete with all for the allowance.
         """
         small = {action for action in self.sample.actions if not self.sample.can_hold_out(action)}
-        touched = {session.key for action in small for session in self.sample.sessions(action)}
-        is_rare = len(touched) <= _RARE * len(self.sample.sessions())
-        return small if is_rare and self.sample.can_hold_out(None) else None
+        rows = self.sample.snapshot.rows
+        return small if sum(map(rows, small)) <= _RARE * rows(None) and self.sample.can_hold_out(None) else None
 
 
 def _established(parent: Rubric | None) -> list[Item]:
