@@ -31,7 +31,7 @@ def parse_protobuf(data: bytes) -> dict[str, Any]:
         request = TracesData.FromString(data)
     except DecodeError:
         raise InputError("not an OTLP trace request in protobuf") from None
-    # The library's own MessageToDict takes four times as long.
+    # With the library's own MessageToDict, reading takes a third longer.
     resources = [
         {
             "resource": {"attributes": _attributes(each.resource.attributes)},
