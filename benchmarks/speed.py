@@ -14,7 +14,7 @@ RUNS = (
     "commands --rows 5000000 --only run --repeats 1",
     "commands --rows 50000 --shape long --only run grade python --repeats 1",
     "commands --rows 5000 --shape large --only run grade python --repeats 1",
-    "interfaces",
+    "interfaces --repeats 1",
     "pages",
     "redaction",
 )
