@@ -60,14 +60,14 @@ class Sourced(FieldKind, frozen=True):
                 return None
             if anywhere and history.response_words().holds(wanted):
                 return None
-            return f"{self.what} {show(value)} {self._absence(history, value)}"
+            return f"{self.what} {show(value)} {self._absence(history, value, wanted)}"
 
         return self.each_value(test)
 
-    def _absence(self, history: History, value: str | int) -> str:
+    def _absence(self, history: History, value: str | int, wanted: list[bytes]) -> str:
         if not self.responses:
             return "is nothing that the user said"
-        if self.narrow and history.response_words().holds(words(value)):
+        if self.narrow and history.response_words().holds(wanted):
             places = [*(f"as {key}" for key in self.keys), *(f"from {action}" for action in self.actions)]
             return f"appears in an earlier response, but never {listed(places, 'or')}"
         if not (self.user and history.turns):
