@@ -58,6 +58,6 @@ def main() -> None:
 
 def program() -> None:
     # Rows are many small objects that die together and form no cycles. Searching them took a sixth of the CPU.
-    # Survivors move on to the oldest generation at once, which is seldom searched, so that no pause is long.
+    # Survivors soon move on to the oldest generation, which is seldom searched, so that no pause is long.
     gc.set_threshold(200_000, 1, 50)
     main(prog_name="rubricstream")

@@ -4,6 +4,7 @@ import json
 import shlex
 from collections.abc import Iterable
 
+from rubricstream.atomic import write_whole
 from rubricstream.errors import SetupError
 from rubricstream.ids import digest
 from rubricstream.settings import Settings
@@ -38,6 +39,4 @@ class Readings:
                 )
 
     def save(self) -> None:
-        written = self._path.with_suffix(".new")
-        written.write_text(json.dumps(dict([*self._known.items()][-_REMEMBERED:])), encoding="utf-8")
-        written.replace(self._path)
+        write_whole(self._path, json.dumps(dict([*self._known.items()][-_REMEMBERED:])))

@@ -123,12 +123,17 @@ async def test_judge_that_fails_a_row_revises_it_and_its_session(judging):
     assert [(failure.item, failure.id) for failure in whole.failed] == [("wanted", revised.id)]
 
 
-async def test_judge_outage_leaves_checks_grading_and_resumes(judging):
-    pipeline, provider = judging
+async def queued_in_an_outage(pipeline, provider):
     provider.script(Fault(503))
     session_id, before, after = good_cancellation(pipeline)
     with pytest.raises(TryLater):
         await pipeline.send(before + after)
+    return session_id
+
+
+async def test_judge_outage_leaves_checks_grading_and_resumes(judging):
+    pipeline, provider = judging
+    session_id = await queued_in_an_outage(pipeline, provider)
     assert "wanted" in next(v for v in pipeline.verdicts(session_id) if v.action == CANCEL.action).unmeasured
     assert not judged(pipeline, session_id)
     await pipeline.wait(HOUR)
@@ -137,10 +142,7 @@ async def test_judge_outage_leaves_checks_grading_and_resumes(judging):
 
 async def test_judge_after_its_share_was_lowered_drops_the_queued_rows(judging):
     pipeline, provider = judging
-    provider.script(Fault(503))
-    session_id, before, after = good_cancellation(pipeline)
-    with pytest.raises(TryLater):
-        await pipeline.send(before + after)
+    session_id = await queued_in_an_outage(pipeline, provider)
     pipeline.settings = pipeline.settings.model_copy(update={"judge_share": 0})
     pipeline.restart()
     await pipeline.wait(HOUR)

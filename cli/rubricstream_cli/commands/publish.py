@@ -4,7 +4,6 @@ import asyncio
 import logging
 
 import click
-from tqdm import tqdm
 
 from rubricstream.errors import InputError
 from rubricstream.events import Topic
@@ -15,7 +14,7 @@ from rubricstream.settings.inputs import FILE_OPTIONS
 from rubricstream.settings.workers import KAFKA_OPTIONS
 from rubricstream_cli.options import with_settings
 from rubricstream_cli.rejects import RejectReport
-from rubricstream_cli.terminal import counted, say
+from rubricstream_cli.terminal import counted, progress, say
 from rubricstream_ingest.files import read_labels, read_rows
 
 
@@ -46,7 +45,7 @@ async def _publish(files: tuple[str, ...], settings: Settings) -> None:
     async with publisher(settings) as audit:
         with RejectReport() as report:
             rows = read_rows(files, settings.model_copy(update={"redact": False}), report)
-            await audit.publish(row.as_record() for row in tqdm(rows, unit=" rows", delay=1, leave=False, disable=None))
+            await audit.publish(row.as_record() for row in progress(rows, None, "rows"))
     if not audit.sent:
         raise InputError("The audit table has no valid rows.")
     say(f"Sent {counted(audit.sent, 'row')} to {settings.topic_prefix}audit.")

@@ -1,11 +1,11 @@
 """Rubrics as files in a folder."""
 
-import os
 import re
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from rubricstream.atomic import write_whole
 from rubricstream.checks import scope_of
 from rubricstream.errors import InputError, first_problem
 from rubricstream.ids import digest
@@ -28,11 +28,7 @@ def file_name(cluster: Cluster) -> str:
 
 def write_rubric(folder: Path, rubric: Rubric) -> Path:
     """Readers see the old file or the new one, never a part."""
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / file_name(rubric.cluster)
-    unfinished = folder / f".{os.getpid()}-{path.name}.part"
-    unfinished.write_text(rubric.model_dump_json(indent=2) + "\n", encoding="utf-8")
-    return unfinished.replace(path)
+    return write_whole(folder / file_name(rubric.cluster), rubric.model_dump_json(indent=2) + "\n")
 
 
 def read_rubric(path: Path) -> Rubric:

@@ -154,7 +154,7 @@ def idle(db: Connection, partitions: Collection[int], before: float, limit: int)
 
 def open_by_agent(db: Connection) -> dict[str, int]:
     query = select(session_verdicts.c.agent, func.count()).filter_by(open=True).group_by(session_verdicts.c.agent)
-    return {agent: count for agent, count in db.execute(query) if count}
+    return dict(db.execute(query).all())
 
 
 def forget_rows(db: Connection, keys: Iterable[int]) -> None:

@@ -143,14 +143,14 @@ def _concerns(db: Connection, lines: Sequence[Line], room: int | None) -> Page[C
 
 
 def _spend(db: Connection, settings: Settings, now: float) -> Spend:
-    def dollars(period: str) -> dict[str, float]:
-        return {role: amount / ledger.UNITS_PER_DOLLAR for role, amount in ledger.by_role(db, period).items() if amount}
+    def dollars(spent: Mapping[str, int]) -> dict[str, float]:
+        return {role: amount / ledger.UNITS_PER_DOLLAR for role, amount in spent.items() if amount}
 
-    today = moment(now, "%Y-%m-%d")
-    left = Allowance(settings.max_spend, settings.shares).left_by_role(ledger.by_role(db, today))
+    today = ledger.by_role(db, moment(now, "%Y-%m-%d"))
+    left = Allowance(settings.max_spend, settings.shares).left_by_role(today)
     booked = ledger.ledger.c
     run = db.scalar(select(booked.period).where(booked.period.startswith("run")).order_by(booked.updated.desc()))
-    return Spend(settings.max_spend, dollars(today), dollars(run) if run else {}, left)
+    return Spend(settings.max_spend, dollars(today), dollars(ledger.by_role(db, run)) if run else {}, left)
 
 
 def router(backend: Backend) -> APIRouter:

@@ -1,7 +1,7 @@
 """What an agent's reads say as a whole: which of them do one job, and how common a record's state is."""
 
 from collections.abc import Iterable
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 from rubricstream.checks.fields import text_of
@@ -19,7 +19,7 @@ class Reads:
         self._reads = {sample.action: sample for sample in samples if sample.role == "read"}
         compared = [sample for sample in self._reads.values() if len(sample.good) >= _FEWEST_ROWS][:_READS_COMPARED]
         self._users = {sample.action: {session for session, _ in sample.good} for sample in compared}
-        self._results = cache(self._results_of)
+        self._results: dict[str, set[str]] = {}
 
     def alternative_to(self, action: str) -> str | None:
         """Another read that does the same job: it returns the same things, and sessions seldom use both."""
@@ -38,10 +38,12 @@ class Reads:
 
     def _are_alike(self, action: str, other: str) -> bool:
         same_name = name_words(action)[:3] == name_words(other)[:3] != []
-        return same_name or len(self._results(action) & self._results(other)) >= 2
+        return same_name or len(self._results_of(action) & self._results_of(other)) >= 2
 
     def _results_of(self, action: str) -> set[str]:
-        return {text_of(row.response) for _, row in self._reads[action].good if row.response}
+        if action not in self._results:
+            self._results[action] = {text_of(row.response) for _, row in self._reads[action].good if row.response}
+        return self._results[action]
 
     @cached_property
     def _records(self) -> list[dict[str, Any]]:

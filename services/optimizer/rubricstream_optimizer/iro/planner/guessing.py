@@ -21,9 +21,10 @@ _LONGEST = 240
 _BULLET = re.compile(r"^(?:\d+[.)]|[-*]) ")
 _ALIKE = 0.75
 """The share of a guess's words that a repeat of it holds."""
-_FILLERS = (
+_FILLER_WORDS = (
     "use employ include incorporate integrate add write create craft a an the of to in with that and or word mark"
 )
+_FILLERS = frozenset(_FILLER_WORDS.split())
 
 
 class Rules(BaseModel):
@@ -81,7 +82,7 @@ class Guesser:
 
 def _words(rule: str) -> set[str]:
     """Those that say what is asked for. A quoted word or mark always counts."""
-    return set(re.findall(r'"\S+"|\w+', rule.casefold())) - set(_FILLERS.split())
+    return set(re.findall(r'"\S+"|\w+', rule.casefold())) - _FILLERS
 
 
 def _contrast(samples: Sequence[Sample]) -> tuple[list[Sample], list[Sample]]:

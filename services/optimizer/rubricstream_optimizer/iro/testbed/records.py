@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ValidationError
 
+from rubricstream.atomic import write_whole
 from rubricstream.errors import SetupError, first_problem
 from rubricstream_optimizer.iro.comparison import Gain
 from rubricstream_optimizer.iro.conclusion import Outcome
@@ -28,11 +29,7 @@ class Record(BaseModel, frozen=True, use_attribute_docstrings=True):
             raise SetupError(f"Cannot read {path}: {first_problem(error)}") from None
 
     def write(self, path: Path) -> None:
-        """A crash leaves the old file or the new one."""
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(".part")
-        draft.write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
-        draft.replace(path)
+        write_whole(path, self.model_dump_json(indent=1) + "\n")
 
 
 class Probe(BaseModel, frozen=True, use_attribute_docstrings=True):
